@@ -1,0 +1,85 @@
+"""Every reach into the parts of Lightning that have no public interface."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+_MISSING = object()
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = vars(owner).get(name, _MISSING)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if before is _MISSING:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, before)
+
+
+def epoch_limit(trainer: Any, epochs: int) -> Any:
+    """A context in which `trainer.max_epochs` reads `epochs`; the property has no setter."""
+    return _replaced(trainer.fit_loop, "max_epochs", epochs)
+
+
+def add_hooks(
+    trainer: Any, before_optimizers: Callable[[], None], after_epoch: Callable[[], None], epochs: int
+) -> ExitStack:
+    """Add two hooks that Lightning lacks, until the returned stack is closed.
+
+    Args:
+        trainer: a Trainer in its `setup` phase.
+        before_optimizers: runs once, when checkpoints are loaded and the module is on its device,
+            but no loader has been built.
+        after_epoch: runs when an epoch is wholly over. `on_train_epoch_end` is too early, as the
+            module's own hook, early stopping and checkpointing all come after it.
+        epochs: what `max_epochs` reads in `configure_optimizers`, so that schedules fit a cycle.
+    """
+    setup_optimizers, end_epoch = trainer.strategy.setup_optimizers, trainer.fit_loop.on_advance_end
+    pending = [before_optimizers]
+
+    def setup_for_one_cycle(trainer: Any) -> None:
+        if pending:
+            pending.pop()()
+        with epoch_limit(trainer, epochs):
+            setup_optimizers(trainer)
+
+    def end_epoch_then_notify() -> None:
+        end_epoch()
+        after_epoch()
+
+    hooks = ExitStack()
+    hooks.enter_context(_replaced(trainer.strategy, "setup_optimizers", setup_for_one_cycle))
+    hooks.enter_context(_replaced(trainer.fit_loop, "on_advance_end", end_epoch_then_notify))
+    return hooks
+
+
+def rebuild_train_loader(trainer: Any) -> None:
+    trainer.fit_loop._combined_loader = None
+    trainer.fit_loop.setup_data()
+
+
+def resume_from(trainer: Any, checkpoint: dict[str, Any]) -> None:
+    """From `setup`, have the fit restore this checkpoint unless it was given a `ckpt_path`."""
+    trainer._checkpoint_connector._loaded_checkpoint = checkpoint
+
+
+def epochs_trained(trainer: Any) -> int:
+    """How many epochs have run all their batches, whether or not their last hooks have run."""
+    epochs, batches = trainer.fit_loop.epoch_progress, trainer.fit_loop.epoch_loop.batch_progress
+    in_epoch = epochs.current.started > epochs.current.processed
+    ran_all = batches.current.processed >= trainer.num_training_batches
+    return epochs.current.processed + (in_epoch and ran_all)
+
+
+def close_restored_epoch(trainer: Any) -> None:
+    """Count the epoch in which a checkpoint was saved as over, so that the next starts afresh."""
+    loop = trainer.fit_loop
+    for tracker in (loop.epoch_progress.total, loop.epoch_progress.current):
+        tracker.ready = tracker.processed = tracker.completed = tracker.started
+    loop.restarting = False
+    for each in (loop, loop.epoch_loop, loop.epoch_loop.val_loop):
+        each.reset_restart_stage()

@@ -1,0 +1,87 @@
+"""Base classes that a Trainer accepts under either of Lightning's import names.
+
+`pytorch_lightning` and `lightning.pytorch` are separate copies of one library, and what is
+installed does not tell which one a program uses. With both present we inherit from both.
+"""
+
+import inspect
+from importlib import import_module, metadata
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["Callback", "LightningDataModule", "LightningModule", "announce", "namespace_of", "pl"]
+
+_OLDEST = (2, 6)
+
+
+def _supported_namespaces() -> list[ModuleType]:
+    versions = {}
+    for package, name in [
+        ("pytorch-lightning", "pytorch_lightning"),
+        ("lightning", "lightning.pytorch"),
+    ]:
+        try:
+            versions[name] = tuple(map(int, metadata.version(package).split(".")[:2]))
+        except metadata.PackageNotFoundError:
+            continue
+    supported = [import_module(name) for name, version in versions.items() if version >= _OLDEST]
+    if not supported:
+        raise ImportError(
+            "al_lightning needs Lightning 2.6 or later: run `pip install -U pytorch-lightning`, "
+            "or `pip install -U lightning` if another package holds that one back."
+        )
+    return supported
+
+
+_NAMESPACES = _supported_namespaces()
+
+
+def namespace_of(trainer: Any) -> Any:
+    """The Lightning package that this Trainer comes from; the first one for any other object."""
+    return next((ns for ns in _NAMESPACES if isinstance(trainer, ns.Trainer)), _NAMESPACES[0])
+
+
+class _InheritedFromTrainersOwn:
+    """Resolves a method to the version in the attached Trainer's package.
+
+    Lightning finds overrides by comparing code objects, so a method inherited from the other
+    package would pass for one that the user wrote.
+    """
+
+    def __init__(self, base: str, method: str) -> None:
+        self.base, self.method = base, method
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        state = vars(instance) if instance is not None else {}
+        namespace = namespace_of(state.get("_trainer") or state.get("trainer"))
+        return getattr(getattr(namespace, self.base), self.method).__get__(instance, owner)
+
+
+def _joint_base(name: str) -> type:
+    bases = tuple(getattr(namespace, name) for namespace in _NAMESPACES)
+    if len(bases) == 1:
+        return bases[0]
+    members: dict[str, Any] = {"__module__": __name__}
+    for method in dir(bases[0]):
+        # save_hyperparameters inspects its caller's frame, and is never checked for overrides.
+        if name == "Callback" or method.startswith("_") or method == "save_hyperparameters":
+            continue
+        first, second = (inspect.getattr_static(base, method, None) for base in bases)
+        if inspect.isfunction(first) and inspect.isfunction(second) and first is not second:
+            members[method] = _InheritedFromTrainersOwn(name, method)
+    return type(name, bases, members)
+
+
+if TYPE_CHECKING:
+    import pytorch_lightning as pl
+    from pytorch_lightning import Callback, LightningDataModule, LightningModule
+else:
+    pl = _NAMESPACES[0]
+    Callback = _joint_base("Callback")
+    LightningDataModule = _joint_base("LightningDataModule")
+    LightningModule = _joint_base("LightningModule")
+
+
+def announce(trainer: Any, message: str) -> None:
+    """Tell the user, once among all ranks, through Lightning's own log."""
+    namespace_of(trainer).utilities.rank_zero_info(message)

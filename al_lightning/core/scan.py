@@ -1,0 +1,49 @@
+"""What a selector is shown."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from al_lightning.core.task import Multiclass, Task
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Named float32 tensors with a row for each sample, all on one device.
+
+    Attributes:
+        tensors: `logits`, `features` and whatever else the selector needs.
+        labeled: for each row, whether it already has a label.
+        task: how to read the logits.
+        labels: the classes of the labeled rows, in row order, where they are known.
+    """
+
+    tensors: Mapping[str, Tensor]
+    labeled: Tensor
+    task: Task = field(default_factory=Multiclass)
+    labels: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.labeled)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.tensors
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.tensors[name]
+
+    @property
+    def unlabeled_rows(self) -> Tensor:
+        return (~self.labeled).nonzero().flatten()
+
+    def log_probabilities(self) -> Tensor:
+        """Of the logits, with the classes on axis 1."""
+        return self.task.class_logits(self["logits"]).log_softmax(1)
+
+
+def broken_rows(values: Tensor) -> list[int]:
+    """The rows that hold a NaN or an infinity."""
+    if values.sum().isfinite():  # one pass and no copy, for the usual case
+        return []
+    return (~values.isfinite()).reshape(len(values), -1).any(1).nonzero().flatten().tolist()

@@ -1,0 +1,41 @@
+"""What the loop asks of a datamodule."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol, runtime_checkable
+
+import torch
+from torch import Tensor
+
+from al_lightning.core.pool import Label, Pool
+from al_lightning.core.task import Task
+
+
+@runtime_checkable
+class Source(Protocol):
+    task: Task
+    eval_batch_size: int
+
+    @property
+    def pool(self) -> Pool: ...
+
+    @property
+    def has_targets(self) -> bool:
+        """Whether `reveal` can stand in for an oracle."""
+
+    @property
+    def held_out_sizes(self) -> dict[str, int]:
+        """The sizes of the `val` and `test` sets, for those that exist."""
+
+    def reveal(self, positions: list[int]) -> list[Label]:
+        """The dataset's own targets, for samples that are being bought."""
+
+    def fingerprints(self, positions: list[int]) -> list[float]:
+        """A number for each sample's content, by which a ledger knows its pool."""
+
+    def batches(
+        self, split: str, positions: Tensor, device: torch.device
+    ) -> Iterator[tuple[Any, Any]]:
+        """Unaugmented (inputs, targets) of `pool`, `val` or `test`, in order, on the device.
+
+        The pool's targets are all -1.
+        """

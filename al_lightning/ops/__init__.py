@@ -1,0 +1,1 @@
+"""Tensor work that knows nothing of pools or Lightning."""

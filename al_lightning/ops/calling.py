@@ -1,0 +1,91 @@
+"""Calling a network that someone else wrote, and reading its layers."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from torch import Tensor, nn
+
+_INPUT_KEYS = ("image", "images", "img", "x", "input", "inputs", "features", "pixel_values")
+_OUTPUT_KEYS = ("logits", "out")
+
+
+def run(network: nn.Module, inputs: Any) -> Any:
+    """Call the network on a tensor, a tuple of arguments or a dict."""
+    if isinstance(inputs, Tensor):
+        return network(inputs)
+    if isinstance(inputs, tuple):
+        return network(*inputs)
+    if not isinstance(inputs, Mapping):
+        return network(inputs)
+    parameters = inspect.signature(getattr(network, "_orig_mod", network).forward).parameters
+    named = {key: value for key, value in inputs.items() if key in parameters}
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        named = dict(inputs)
+    if named:
+        return network(**named)
+    keys = list(inputs) if len(inputs) == 1 else [key for key in _INPUT_KEYS if key in inputs]
+    takes_whole_batch = "batch" in parameters or len(keys) != 1
+    return network(inputs if takes_whole_batch else inputs[keys[0]])
+
+
+def main_output(output: Any) -> Tensor:
+    """The logits in a network's result: a tensor, a dict's `logits` or `out`, a tuple's first."""
+    if isinstance(output, Tensor):
+        return output
+    if isinstance(output, Mapping):
+        for key in _OUTPUT_KEYS:
+            if key in output:
+                return output[key]
+    elif isinstance(output, tuple | list) and output:
+        return main_output(output[0])
+    raise TypeError(
+        f"Cannot find logits in the {type(output).__name__} that the network returned. Return a "
+        "tensor, a tuple that starts with one, or a dict with 'logits' or 'out'."
+    )
+
+
+def logits_of(network: nn.Module, inputs: Any) -> Tensor:
+    return main_output(run(network, inputs))
+
+
+@contextmanager
+def in_mode(module: nn.Module, training: bool) -> Iterator[None]:
+    """Switch to train or eval mode, then give each submodule its own earlier mode back."""
+    modes = [(each, each.training) for each in module.modules()]
+    module.train(training)
+    try:
+        yield
+    finally:
+        for each, mode in modes:
+            each.training = mode
+
+
+@contextmanager
+def tapped(layers: Iterable[nn.Module], *, outputs: bool) -> Iterator[list[Tensor]]:
+    """A list that receives the input, or the output, of each of these layers as it runs."""
+    seen: list[Tensor] = []
+
+    def keep(layer: nn.Module, arguments: tuple[Any, ...], output: Any) -> None:
+        seen.append(main_output(output) if outputs else arguments[0])
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_hook(keep))
+        yield seen
+
+
+def layer_named(module: nn.Module, name: str) -> nn.Module:
+    try:
+        return module.get_submodule(name)
+    except AttributeError:
+        names = ", ".join(name for name, _ in module.named_modules() if 0 < len(name.split(".")) < 3)
+        raise ValueError(f"There is no layer {name!r}. The outer layers are{names}.") from None
+
+
+def as_vectors(activations: Tensor) -> Tensor:
+    """One vector a sample: the mean over tokens of (N, T, D), or over pixels of (N, D, H, W)."""
+    if activations.ndim <= 2:
+        return activations.reshape(len(activations), -1)
+    return activations.mean(1) if activations.ndim == 3 else activations.flatten(2).mean(2)
