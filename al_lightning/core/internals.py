@@ -26,7 +26,10 @@ def epoch_limit(trainer: Any, epochs: int) -> Any:
 
 
 def add_hooks(
-    trainer: Any, before_optimizers: Callable[[], None], after_epoch: Callable[[], None], epochs: int
+    trainer: Any,
+    before_optimizers: Callable[[], None],
+    after_epoch: Callable[[], None],
+    epochs: int,
 ) -> ExitStack:
     """Add two hooks that Lightning lacks, until the returned stack is closed.
 
@@ -83,3 +86,8 @@ def close_restored_epoch(trainer: Any) -> None:
     loop.restarting = False
     for each in (loop, loop.epoch_loop, loop.epoch_loop.val_loop):
         each.reset_restart_stage()
+
+
+def trains_in_child_processes(trainer: Any) -> bool:
+    """Whether the launcher is spawn or fork, from which only the weights come back."""
+    return getattr(trainer.strategy, "_start_method", "popen") != "popen"

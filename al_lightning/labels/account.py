@@ -1,0 +1,120 @@
+"""One run's hold on its ledger: opening it, and buying each label once."""
+
+import uuid
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from al_lightning.core.oracle import Oracle
+from al_lightning.core.pool import Label, SampleId
+from al_lightning.core.source import Source
+from al_lightning.labels.asking import ask
+from al_lightning.labels.identity import check_ledger, describe_pool, pool_difference
+from al_lightning.labels.ledger import Ledger, LedgerError
+
+_RUNS = "al_runs"
+# Loader workers of a killed run keep its lock until they notice, within 5 seconds.
+LOCK_PATIENCE = 8
+
+
+def new_ledger_path(root: Path, source: Source, plan: dict[str, Any]) -> Path:
+    """A fresh place for a ledger, unless this very run was cut short after paying for labels."""
+    for path in sorted(root.glob(f"{_RUNS}/*/ledger.sqlite")) if plan["oracle"] else ():
+        try:
+            ledger = Ledger(path)
+        except LedgerError:
+            continue
+        settings = ledger.settings()
+        if (
+            settings.get("plan") == plan
+            and not settings["finished"]
+            and not pool_difference(settings["pool"], source)
+            and any(entry.source == "oracle" for entry in ledger.entries())
+        ):
+            raise LedgerError(
+                "This run was started before and has already paid for labels. To go on with it, "
+                f"pass ledger={str(path)!r} to Acquisition. To buy them again, pass a new path."
+            )
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+    return root / _RUNS / name / "ledger.sqlite"
+
+
+class Account:
+    """Holds the ledger's lock until closed. Under DDP only rank 0 has one."""
+
+    def __init__(self, path: Path, source: Source, plan: dict[str, Any], cycle: int) -> None:
+        self.source = source
+        self.ledger = Ledger(path, create=True)
+        self._lock = FileLock(f"{path}.lock")
+        try:
+            self._lock.acquire(timeout=LOCK_PATIENCE)
+        except Timeout:
+            raise LedgerError(f"Another run is using the ledger {path}.") from None
+        try:
+            self.run = self._adopt(plan, cycle)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def labels_until(self, cycle: int) -> dict[int, dict[int, Label]]:
+        """Current labels by position, grouped by the cycle in which they first came."""
+        pool = self.source.pool
+        entries = self.ledger.entries()
+        first_cycle = {entry.sample: entry.cycle for entry in reversed(entries)}
+        grouped: dict[int, dict[int, Label]] = {}
+        for entry in entries:
+            position, came = pool.position(entry.sample), first_cycle[entry.sample]
+            if position is not None and came <= cycle:
+                label = None if entry.label is None else pool.encode(entry.label)
+                grouped.setdefault(came, {})[position] = label
+        return grouped
+
+    def buy(
+        self, cycle: int, oracle: Oracle | None, batch_size: int | None, class_count: int | None
+    ) -> None:
+        """Get the labels that this cycle's request still lacks."""
+        pool, known = self.source.pool, self.ledger.labels()
+        missing: dict[SampleId, int] = {
+            sample: position
+            for sample in self.ledger.requests()[cycle]
+            if sample not in known and (position := pool.position(sample)) is not None
+        }
+
+        def validate(answer: Any) -> Any:
+            return pool.decode(pool.encode(answer, class_count))
+
+        if oracle is None:
+            revealed = self.source.reveal(list(missing.values()))
+            labels = [None if label is None else validate(label) for label in revealed]
+            self.ledger.record(dict(zip(missing, labels, strict=True)), cycle, "dataset")
+            return
+        samples, step = list(missing), batch_size or len(missing) or 1
+        for start in range(0, len(samples), step):
+            ask(oracle, samples[start : start + step], validate, self.ledger, cycle)
+
+    def _adopt(self, plan: dict[str, Any], cycle: int) -> str:
+        pool = self.source.pool
+        run = self.ledger.settings().get("run")
+        if run is not None:
+            check_ledger(self.ledger, self.source, plan)
+        run = run or uuid.uuid4().hex
+        self.ledger.update_settings(
+            run=run,
+            plan=plan,
+            pool=describe_pool(self.source),
+            classes=pool.classes,
+            finished=False,
+        )
+        known, positions = self.ledger.labels(), pool.labeled
+        given = {
+            sample: pool.decode(pool.labels[position])
+            for sample, position in zip(pool.ids(positions), positions.tolist(), strict=True)
+            if sample not in known
+        }
+        self.ledger.record(given, cycle, "given")
+        return run
