@@ -1,7 +1,7 @@
 """Calling a network that someone else wrote, and reading its layers."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -11,11 +11,28 @@ _INPUT_KEYS = ("image", "images", "img", "x", "input", "inputs", "features", "pi
 _OUTPUT_KEYS = ("logits", "out")
 
 
+class Arguments(tuple[Any, ...]):
+    """Several inputs to one call. A plain tuple is one input, such as a batch of strings."""
+
+
+def _main_key(inputs: Mapping[str, Any]) -> str | None:
+    keys = list(inputs) if len(inputs) == 1 else [key for key in _INPUT_KEYS if key in inputs]
+    return keys[0] if len(keys) == 1 else None
+
+
+def map_input(function: Callable[[Any], Any], inputs: Any) -> Any:
+    """Apply a transform to the image in a dict such as {"image", "path"}; else to the whole."""
+    if isinstance(inputs, Mapping) and (key := _main_key(inputs)) is not None:
+        return {**inputs, key: function(inputs[key])}
+    result = function(inputs)
+    return Arguments(result) if isinstance(inputs, Arguments) else result
+
+
 def run(network: nn.Module, inputs: Any) -> Any:
-    """Call the network on a tensor, a tuple of arguments or a dict."""
+    """Call the network on a tensor, on several, or on those of a dict that it asks for."""
     if isinstance(inputs, Tensor):
         return network(inputs)
-    if isinstance(inputs, tuple):
+    if isinstance(inputs, Arguments):
         return network(*inputs)
     if not isinstance(inputs, Mapping):
         return network(inputs)
@@ -25,9 +42,8 @@ def run(network: nn.Module, inputs: Any) -> Any:
         named = dict(inputs)
     if named:
         return network(**named)
-    keys = list(inputs) if len(inputs) == 1 else [key for key in _INPUT_KEYS if key in inputs]
-    takes_whole_batch = "batch" in parameters or len(keys) != 1
-    return network(inputs if takes_whole_batch else inputs[keys[0]])
+    key = _main_key(inputs)
+    return network(inputs if key is None or "batch" in parameters else inputs[key])
 
 
 def main_output(output: Any) -> Tensor:
@@ -80,8 +96,8 @@ def layer_named(module: nn.Module, name: str) -> nn.Module:
     try:
         return module.get_submodule(name)
     except AttributeError:
-        names = ", ".join(name for name, _ in module.named_modules() if 0 < len(name.split(".")) < 3)
-        raise ValueError(f"There is no layer {name!r}. The outer layers are{names}.") from None
+        outer = [each for each, _ in module.named_modules() if each and each.count(".") < 2]
+        raise ValueError(f"There is no layer {name!r}; the outer ones are {outer}.") from None
 
 
 def as_vectors(activations: Tensor) -> Tensor:

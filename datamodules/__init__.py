@@ -1,0 +1,21 @@
+"""From a pool of samples to batches."""
+
+from al_lightning.datamodules.folder import ImageFolderDataModule
+from al_lightning.datamodules.pool import PoolDataModule
+from al_lightning.datamodules.vision import (
+    Caltech101DataModule,
+    CIFAR10DataModule,
+    CIFAR100DataModule,
+    FashionMNISTDataModule,
+    SVHNDataModule,
+)
+
+__all__ = [
+    "CIFAR10DataModule",
+    "CIFAR100DataModule",
+    "Caltech101DataModule",
+    "FashionMNISTDataModule",
+    "ImageFolderDataModule",
+    "PoolDataModule",
+    "SVHNDataModule",
+]

@@ -1,0 +1,302 @@
+"""The datamodule that turns any dataset into a pool."""
+
+import math
+import operator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from al_lightning.core import internals
+from al_lightning.core.pool import Label, Pool
+from al_lightning.core.task import Multiclass, Task, as_task
+from al_lightning.datamodules.content import fingerprint, innermost
+from al_lightning.datamodules.readers import Reader, TrainingSet
+from al_lightning.datamodules.samplers import InOrder, Shuffled
+from al_lightning.datamodules.splits import Datasets, Splits, Transform
+from al_lightning.datamodules.transfer import TransferHooks
+from al_lightning.ops.views import GenericViews, Views
+
+_LONGEST_DEFAULT_EPOCH = 200
+
+
+class _NoBatches(list[Any]):
+    """The loader of an absent set. Lightning takes no None, and warns of an empty one."""
+
+
+warnings.filterwarnings("ignore", "Total length of `_NoBatches`")
+
+
+class PoolDataModule(TransferHooks):
+    """Trains on the labeled part of a dataset, and hides the targets of the rest.
+
+    Args:
+        train: any map-style Dataset of inputs, tuples or dicts; targets are optional. None is
+            for subclasses, which override `load`.
+        val: held-out samples with targets.
+        test: more of them, which only ever feed reported metrics.
+        scoring: the training samples without augmentation, if `train` has some built in.
+        extra: unlabeled samples to learn from, which are never offered for labeling.
+        labeled: the ids that start with their dataset's target, or a mapping from id to label.
+        classes: class names in the order of the logits; by default, the dataset's `classes`.
+        task: "multiclass", "segmentation", "binary", "multilabel", "regression" or a Task.
+        target_key: where an item holds its target; by default second, or under a usual key.
+        batch_size: labeled samples in a batch, on each rank.
+        unlabeled_batch_size: unlabeled samples in a batch; by default, as many.
+        eval_batch_size: for scoring and evaluation; by default, `batch_size`.
+        steps_per_epoch: that many full batches. By default an epoch is one pass over the labeled
+            samples; a semi-supervised method extends it towards a pass over the pool, up to 200.
+        train_transform: applied to each training input; by default, `eval_transform`.
+        strong_transform: applied instead for strong views; by default, `train_transform`.
+        eval_transform: applied for scoring and evaluation.
+        views: augmentation of whole batches on the device, after those transforms.
+        seed: of the order of the batches.
+    """
+
+    def __init__(
+        self,
+        train: Dataset[Any] | None,
+        *,
+        val: Dataset[Any] | None = None,
+        test: Dataset[Any] | None = None,
+        scoring: Dataset[Any] | None = None,
+        extra: Dataset[Any] | None = None,
+        labeled: Iterable[Any] | Mapping[Any, Any] | None = None,
+        classes: Sequence[str] | None = None,
+        task: Task | str = "multiclass",
+        target_key: int | str | None = None,
+        batch_size: int = 64,
+        unlabeled_batch_size: int | None = None,
+        eval_batch_size: int | None = None,
+        steps_per_epoch: int | None = None,
+        train_transform: Transform | None = None,
+        strong_transform: Transform | None = None,
+        eval_transform: Transform | None = None,
+        views: Views | None = None,
+        seed: int = 0,
+        num_workers: int = 0,
+        persistent_workers: bool = False,
+        pin_memory: bool = False,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+    ) -> None:
+        super().__init__(views or (Views() if strong_transform else GenericViews()))
+        for size in (batch_size, unlabeled_batch_size, eval_batch_size, steps_per_epoch):
+            if size is not None and operator.index(size) < 1:
+                raise ValueError(f"Batch sizes and steps_per_epoch must be positive, not {size}.")
+        if classes is not None and (isinstance(classes, str) or len(set(classes)) < len(classes)):
+            raise ValueError(f"classes must be a list of distinct names, not {classes!r}.")
+        self.task = as_task(task)
+        self.batch_size, self.steps_per_epoch, self.seed = batch_size, steps_per_epoch, seed
+        self.unlabeled_batch_size = unlabeled_batch_size or batch_size
+        self.eval_batch_size = eval_batch_size or batch_size
+        self.num_workers, self.pin_memory = num_workers, pin_memory
+        self.persistent_workers = persistent_workers and num_workers > 0
+        self.given = Splits(train, val, test, scoring, extra, classes=classes)
+        weak = train_transform or eval_transform
+        self._transforms = {
+            "plain": eval_transform,
+            "weak": weak,
+            "strong": strong_transform or weak,
+        }
+        self._labeled, self._target_key, self._collate = labeled, target_key, collate_fn
+        self._restored_epoch = 0
+        if train is not None:
+            self.setup("fit")
+
+    @staticmethod
+    def from_datamodule(datamodule: Any, **options: Any) -> "PoolDataModule":
+        """Make a pool of another datamodule's training set, whichever Lightning it is built on.
+
+        Its held-out sets, loader settings and batch transfer hooks carry over. `options` are
+        those of `PoolDataModule`.
+        """
+        from al_lightning.datamodules.wrapped import WrappedDataModule
+
+        return WrappedDataModule(datamodule, **options)
+
+    def load(self) -> Splits:
+        """The datasets. Called once in each process, after `prepare_data`."""
+        if self.given.train is None:
+            raise TypeError("PoolDataModule needs a training set.")
+        return self.given
+
+    def setup(self, stage: str) -> None:
+        _ = self.pool
+
+    @cached_property
+    def datasets(self) -> Datasets:
+        return Datasets(self.load(), self._transforms, self._target_key, self._collate)
+
+    @cached_property
+    def pool(self) -> Pool:
+        splits = self.datasets.splits
+        classes = splits.classes
+        if classes is None and isinstance(self.task, Multiclass):
+            classes = _own_classes(splits.train)
+        pool = Pool(len(splits.train), splits.names, classes)
+        if self._labeled is not None:
+            pool.add(self._starting_labels(pool, self._labeled), cycle=0)
+        return pool
+
+    def _starting_labels(self, pool: Pool, given: Any) -> dict[int, Label]:
+        if not isinstance(given, Mapping):
+            given = dict.fromkeys(given.tolist() if hasattr(given, "tolist") else given)
+        labels: dict[int, Label] = {}
+        for sample, label in given.items():
+            if isinstance(sample, bool | float):
+                raise ValueError(f"labeled= takes positions or ids, not {sample!r}.")
+            position = pool.position(sample if isinstance(sample, str) else int(sample))
+            if position is None:
+                raise ValueError(
+                    f"labeled= names {sample!r}, which is not among {len(pool)} samples."
+                )
+            labels[position] = None if label is None else pool.encode(label)
+        own = [position for position, label in labels.items() if label is None]
+        return labels | dict(zip(own, self._own_labels(pool, own), strict=True))
+
+    def _own_labels(self, pool: Pool, positions: list[int]) -> list[Label]:
+        if not positions:
+            return []
+        if not self.has_targets:
+            raise ValueError("The dataset has no targets: give labeled= as a mapping, id to label.")
+        targets = self.datasets.pool("plain").targets(torch.tensor(positions))
+        # Masks and boxes stay in the dataset, where they are augmented along with their images.
+        return [
+            None if isinstance(target, Mapping) or np.ndim(target) > 1 else pool.encode(target)
+            for target in targets
+        ]
+
+    # What the loop asks for; see `Source`.
+
+    @property
+    def has_targets(self) -> bool:
+        return self.datasets.has_targets
+
+    @property
+    def held_out_sizes(self) -> dict[str, int]:
+        return {name: len(samples) for name, samples in self.datasets.held_out.items()}
+
+    def reveal(self, positions: list[int]) -> list[Label]:
+        return self._own_labels(self.pool, positions)
+
+    def fingerprints(self, positions: list[int]) -> list[float]:
+        split, dataset = self.datasets.layout.split, self.datasets.scoring
+        return [fingerprint(split(dataset[position])[0]) for position in positions]
+
+    def batches(
+        self, split: str, positions: Tensor, device: torch.device
+    ) -> Iterator[tuple[Any, Any]]:
+        for batch in self.scoring_loader(positions, split):
+            yield self.prepare_for_scoring(batch, device)
+
+    # Loaders.
+
+    def scoring_loader(self, positions: Tensor, split: str = "pool") -> DataLoader[Any]:
+        if split == "pool":
+            read = self.datasets.pool("plain").without_targets
+        else:
+            read = self.datasets.held_out[split].with_own_targets
+        batches = positions.split(self.eval_batch_size) if len(positions) else ()
+        return self._loader(Reader(read, len(positions)), batches, persistent=False)
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        pool, extra = self.pool, self.datasets.splits.extra
+        labeled = pool.labeled
+        labeled_views, unlabeled_views = self.view_kinds
+        if labeled_views and not len(labeled):
+            raise ValueError(
+                "No sample has a label: pass labeled=, or add an Acquisition callback."
+            )
+        extra_ids = len(pool) + torch.arange(0 if extra is None else len(extra))
+        unlabeled = torch.cat([pool.unlabeled, extra_ids])
+        if not len(unlabeled) or not labeled_views:
+            unlabeled = torch.cat([labeled, unlabeled])
+
+        rank, ranks = self._rank
+        sizes = (len(labeled), len(unlabeled))
+        batch_sizes = (
+            self.batch_size if labeled_views else 0,
+            self.unlabeled_batch_size if unlabeled_views else 0,
+        )
+        steps = self.steps_per_epoch
+        if steps is None and unlabeled_views:
+            pool_pass = math.ceil((len(pool) + len(extra_ids)) / ranks / batch_sizes[1])
+            labeled_pass = math.ceil(len(labeled) / ranks / self.batch_size)
+            steps = max(labeled_pass, min(pool_pass, _LONGEST_DEFAULT_EPOCH))
+        sampler = Shuffled(sizes, batch_sizes, steps, self.seed, rank, ranks)
+        # Workers fetch ahead before Lightning sets the epoch.
+        sampler.set_epoch(
+            max(self._restored_epoch, self.trainer.current_epoch if self.trainer else 0)
+        )
+
+        reads = self.datasets.reads(labeled_views), self.datasets.reads(unlabeled_views, extra=True)
+        samples = TrainingSet(self._training_labels(), labeled, unlabeled, reads)
+        read = samples.for_method if self.feeds_method else samples.as_given
+        return self._loader(Reader(read, len(labeled)), sampler, self.persistent_workers)
+
+    def val_dataloader(self) -> Any:
+        return self._held_out_loader("val")
+
+    def test_dataloader(self) -> Any:
+        return self._held_out_loader("test")
+
+    def _training_labels(self) -> dict[int, Label]:
+        if isinstance(self.task, Multiclass):
+            return dict(self.pool.labels)
+        # An oracle may answer 2 for one sample and 2.5 for the next.
+        labels = self.pool.labels.items()
+        return {
+            position: label if self.has_targets or label is None else torch.as_tensor(label).float()
+            for position, label in labels
+        }
+
+    def _held_out_loader(self, split: str) -> Any:
+        if (samples := self.datasets.held_out.get(split)) is None:
+            return _NoBatches()
+        # A user's step may talk to other ranks, and then all need as many batches. Ours do not.
+        even = not self.feeds_method
+        sampler = InOrder(len(samples), self.eval_batch_size, *self._rank, even=even)
+        reader = Reader(samples.with_own_targets, len(samples))
+        return self._loader(reader, sampler, self.persistent_workers)
+
+    def _loader(self, reader: Reader, sampler: Any, persistent: bool) -> DataLoader[Any]:
+        return DataLoader(
+            reader,
+            sampler=sampler,
+            batch_size=None,
+            collate_fn=_unchanged,
+            num_workers=self.num_workers,
+            persistent_workers=persistent,
+            pin_memory=self.pin_memory,
+            generator=torch.Generator(),  # or starting a loader would draw from the global one
+        )
+
+    @property
+    def _rank(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"epoch": internals.epochs_trained(self.trainer) if self.trainer else 0}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._restored_epoch = state_dict["epoch"]
+
+    def teardown(self, stage: str) -> None:
+        self._restored_epoch = 0
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+def _own_classes(dataset: Any) -> Sequence[str] | None:
+    dataset = innermost(dataset)
+    classes = getattr(dataset, "classes", None)
+    # A target transform may renumber or merge the classes that the dataset lists.
+    usable = isinstance(classes, list | tuple) and not getattr(dataset, "target_transform", None)
+    return classes if usable else None

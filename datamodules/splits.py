@@ -1,0 +1,85 @@
+"""A datamodule's datasets, checked and ready to read."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch.utils.data import ConcatDataset, IterableDataset
+
+from al_lightning.datamodules.content import is_augmented, without_augmentation
+from al_lightning.datamodules.layout import Layout
+from al_lightning.datamodules.samples import Samples
+
+Transform = Callable[[Any], Any]
+
+
+@dataclass
+class Splits:
+    """What `PoolDataModule.load` returns. `names` are the pool's ids, if not its positions."""
+
+    train: Any
+    val: Any = None
+    test: Any = None
+    scoring: Any = None
+    extra: Any = None
+    names: Sequence[str] | None = None
+    classes: Sequence[str] | None = None
+
+
+class Datasets:
+    """Gives each split, and each kind of view of the pool, as `Samples`."""
+
+    def __init__(
+        self,
+        splits: Splits,
+        transforms: dict[str, Transform | None],
+        target_key: int | str | None,
+        collate: Callable[[list[Any]], Any] | None,
+    ) -> None:
+        for name in ("train", "val", "test", "scoring", "extra"):
+            _check_dataset(name, getattr(splits, name))
+        self.splits, self._transforms, self._collate = splits, transforms, collate
+        self.layout = Layout.of(splits.train[0], target_key)
+        self.has_targets = self.layout.split(splits.train[0])[1] is not None
+        given = {"val": splits.val, "test": splits.test}
+        held_out = {name: dataset for name, dataset in given.items() if dataset is not None}
+        for name, dataset in held_out.items():
+            if self.layout.split(dataset[0])[1] is None:
+                raise ValueError(f"The {name} set has no targets. If it does, pass target_key=.")
+        self.held_out = {name: self._samples(each, "plain") for name, each in held_out.items()}
+
+        self._augmented = is_augmented(splits.train, self.layout)
+        self.scoring = splits.scoring
+        if self.scoring is None:
+            self.scoring = splits.train
+            if self._augmented:
+                self.scoring = without_augmentation(splits.train, held_out.values(), self.layout)
+        elif len(self.scoring) != len(splits.train) or is_augmented(self.scoring, self.layout):
+            raise ValueError("scoring= must hold the training samples, in order and unaugmented.")
+
+    def pool(self, kind: str, extra: bool = False) -> Samples:
+        dataset = self.scoring if kind == "plain" else self.splits.train
+        if extra and self.splits.extra is not None:
+            dataset = ConcatDataset([dataset, self.splits.extra])
+        return self._samples(dataset, kind)
+
+    def reads(self, kinds: Sequence[str], extra: bool = False) -> list[Samples]:
+        """One read for each view, or a single one where they would all be the same."""
+        fixed = not self._augmented and len(set(map(id, self._transforms.values()))) == 1
+        return [self.pool(kind, extra) for kind in (kinds[:1] if fixed else kinds)]
+
+    def _samples(self, dataset: Any, kind: str) -> Samples:
+        return Samples(dataset, self.layout, self._transforms[kind], self._collate)
+
+
+def _check_dataset(name: str, dataset: Any) -> None:
+    if dataset is None:
+        return
+    indexable = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
+    if not indexable or isinstance(dataset, IterableDataset | str):
+        raise TypeError(
+            f"{name} must be a map-style Dataset, with __len__ and __getitem__, "
+            f"not a {type(dataset).__name__}."
+        )
+    if len(dataset) == 0:
+        raise ValueError(f"The {name} set is empty.")

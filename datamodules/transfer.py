@@ -1,0 +1,81 @@
+"""What happens to a batch between the loader and the module."""
+
+from typing import Any
+
+import torch
+
+from al_lightning.core.batch import Batch
+from al_lightning.core.namespaces import LightningDataModule
+from al_lightning.datamodules.splits import Datasets
+from al_lightning.ops.views import Views
+
+
+class TransferHooks(LightningDataModule):
+    """Makes views on the device. Lightning then skips the module's hooks, so we call them."""
+
+    def __init__(self, views: Views) -> None:
+        super().__init__()
+        self.views = views
+
+    @property
+    def datasets(self) -> Datasets:
+        raise NotImplementedError
+
+    @property
+    def feeds_method(self) -> bool:
+        return self.trainer is not None and hasattr(self.trainer.lightning_module, "labeled_views")
+
+    @property
+    def view_kinds(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The views of labeled and of unlabeled samples that the module trains on."""
+        module: Any = self.trainer.lightning_module if self.trainer else None
+        return getattr(module, "labeled_views", ("weak",)), getattr(module, "unlabeled_views", ())
+
+    def users_hook(self, name: str, batch: Any, *arguments: Any) -> Any:
+        """Run the user's own version of a transfer hook."""
+        return getattr(self.trainer.lightning_module, name)(batch, *arguments)  # type: ignore[union-attr]
+
+    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        assert self.trainer is not None
+        if isinstance(batch, Batch):
+            kinds = self.view_kinds
+            labeled, labels = self._viewed(batch.labeled, kinds[0], batch.labels)
+            unlabeled, _ = self._viewed(batch.unlabeled, kinds[1], None)
+            batch = batch._replace(labeled=labeled, labels=labels, unlabeled=unlabeled)
+        elif self._changes_plain_batches:
+            batch = self._viewed_as_given(batch, "weak" if self.trainer.training else "plain")
+        batch = self.users_hook("on_after_batch_transfer", batch, dataloader_idx)
+        if self.feeds_method and not isinstance(batch, Batch):
+            return self.datasets.layout.split(batch)
+        return batch
+
+    def prepare_for_scoring(self, batch: Any, device: torch.device) -> tuple[Any, Any]:
+        """(inputs, targets) on the device, by the steps that a validation batch takes."""
+        if self.trainer is None:
+            batch = self.transfer_batch_to_device(batch, device, 0)
+            return self.datasets.layout.split(self._viewed_as_given(batch, "plain"))
+        batch = self.trainer.precision_plugin.convert_input(batch)
+        batch = self.users_hook("on_before_batch_transfer", batch, 0)
+        batch = self.users_hook("transfer_batch_to_device", batch, device, 0)
+        if self._changes_plain_batches:
+            batch = self._viewed_as_given(batch, "plain")
+        return self.datasets.layout.split(self.users_hook("on_after_batch_transfer", batch, 0))
+
+    @property
+    def _changes_plain_batches(self) -> bool:
+        kind = type(self.views)
+        return any(getattr(kind, n) is not getattr(Views, n) for n in ("plain", "weak", "__call__"))
+
+    def _viewed_as_given(self, batch: Any, kind: str) -> Any:
+        layout = self.datasets.layout
+        inputs, targets = layout.split(batch)
+        (view,), targets = self._viewed((inputs,), (kind,), targets)
+        return layout.join(view, targets, batch)
+
+    def _viewed(self, reads: Any, kinds: tuple[str, ...], labels: Any) -> tuple[Any, Any]:
+        if not kinds:
+            return (), labels
+        views, labels = self.views(reads * (len(kinds) // len(reads)), kinds, labels)
+        if self.trainer is not None:  # Lightning converted the precision before there were floats
+            views = self.trainer.precision_plugin.convert_input(views)
+        return views, labels
