@@ -1,0 +1,170 @@
+"""What all methods share: the optimizer, the clock, logging and evaluation."""
+
+import math
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
+from torchmetrics import MetricCollection
+
+from al_lightning.core.batch import Batch
+from al_lightning.core.namespaces import LightningModule
+from al_lightning.core.task import Task, as_task
+from al_lightning.ops.calling import logits_of
+from al_lightning.ops.ramps import Cosine
+from al_lightning.ops.seeds import derive_seed, seed_globally
+
+
+class Method(LightningModule):
+    """A subclass declares the views that it needs, and writes `losses`.
+
+    Args:
+        network: maps a batch of inputs to logits.
+        lr: the peak learning rate of the default optimizer, AdamW.
+        weight_decay: its decay, which spares biases and normalisation layers.
+        optimizer: makes another optimizer from the parameters.
+        schedule: maps a cycle's progress, 0 to 1, to a factor on the learning rate.
+        task: how to read the logits; by default, the datamodule's.
+    """
+
+    labeled_views: tuple[str, ...] = ("weak",)
+    unlabeled_views: tuple[str, ...] = ()
+
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        lr: float = 1e-3,
+        weight_decay: float = 0.05,
+        optimizer: Callable[[Iterable[Any]], Optimizer] | None = None,
+        schedule: Callable[[float], float] | None = None,
+        task: Task | str | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(network, nn.Module):
+            raise TypeError(f"{type(self).__name__} takes an nn.Module first, not {network!r}.")
+        # Checkpoints hold plain values only, so that they load with weights_only.
+        objects = ["network", "optimizer", "schedule", *["task"] * isinstance(task, Task)]
+        self.save_hyperparameters(ignore=objects)
+        self.network = network
+        self.lr, self.weight_decay = lr, weight_decay
+        self.make_optimizer, self.schedule = optimizer, schedule or Cosine()
+        self.task = as_task(task or "multiclass")
+        self.cycle_steps = 1
+        self._task_from_data = task is None
+        self._clock: LambdaLR | None = None
+        self._seed: int | None = None
+        self._metrics: dict[str, MetricCollection] = {}
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """The named terms of the loss, already weighted. Each is logged; their sum is minimised."""
+        raise NotImplementedError
+
+    def after_optimizer_step(self) -> None:
+        """Runs once for each step of the optimizer, however many batches went into it."""
+
+    def forward(self, inputs: Any) -> Tensor:
+        return logits_of(self.network, inputs)
+
+    def scan(self, inputs: Any, needs: Collection[str]) -> dict[str, Tensor]:
+        """Named outputs for selectors: the logits, and any extras that are in `needs`."""
+        return {"logits": self(inputs)}
+
+    @property
+    def progress(self) -> float:
+        """How much of this cycle's training is done, from 0 to 1."""
+        # The scheduler restarts with each cycle and is restored with each checkpoint.
+        return min(self._clock.last_epoch / self.cycle_steps, 1.0) if self._clock else 0.0
+
+    def setup(self, stage: str) -> None:
+        if self._task_from_data:
+            self.task = getattr(self.trainer.datamodule, "task", self.task)  # type: ignore[attr-defined]
+
+    def configure_optimizers(self) -> Any:
+        steps = self.trainer.estimated_stepping_batches
+        if math.isinf(steps) or steps < 0:
+            raise ValueError(
+                f"{type(self).__name__} fits its schedule to the length of training: set "
+                "max_epochs or max_steps on the Trainer, or add an Acquisition callback."
+            )
+        self.cycle_steps = steps = max(int(steps), 1)
+        optimizer = self._new_optimizer()
+        optimizer.register_step_post_hook(lambda *_: self.after_optimizer_step())
+        self._clock = LambdaLR(optimizer, lambda step: self.schedule(min(step / steps, 1.0)))
+        return [optimizer], [{"scheduler": self._clock, "interval": "step"}]
+
+    def _new_optimizer(self) -> Optimizer:
+        parameters = [each for each in self.parameters() if each.requires_grad]
+        if self.make_optimizer is not None:
+            return self.make_optimizer(parameters)
+        groups: list[dict[str, Any]] = [
+            {"params": [each for each in parameters if each.ndim > 1]},
+            {"params": [each for each in parameters if each.ndim <= 1], "weight_decay": 0.0},
+        ]
+        # Lightning cannot clip the gradients of a fused optimizer under mixed precision.
+        fused = self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val
+        return torch.optim.AdamW(groups, self.lr, weight_decay=self.weight_decay, fused=fused)
+
+    def on_train_epoch_start(self) -> None:
+        # Each epoch's noise depends on one stored seed, so a resumed run equals an unbroken one.
+        if self._seed is None:
+            self._seed = self.trainer.strategy.broadcast(int(torch.randint(2**31, ())))
+        seed_globally(derive_seed(self._seed, self.current_epoch, self.global_rank))
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["method_seed"] = self._seed
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._seed = checkpoint.get("method_seed")
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        if not isinstance(batch, Batch):
+            batch = self._from_pair(batch)
+        terms = self.losses(batch)
+        total = torch.stack([term.float() for term in terms.values()]).sum()
+        # Not in the progress bar, which would wait for the device at every step.
+        for name, value in {"loss": total, **terms}.items():
+            self.log(f"train_{name}", value.detach(), batch_size=len(batch.labels))
+        return total
+
+    def _from_pair(self, pair: Any) -> Batch:
+        if self.unlabeled_views:
+            raise TypeError(f"{type(self).__name__} needs unlabeled data: use a PoolDataModule.")
+        inputs, labels = pair
+        no_ids = torch.empty(0, dtype=torch.int64)
+        return Batch(no_ids, (inputs,) * len(self.labeled_views), labels, no_ids, ())
+
+    def validation_step(self, batch: Any, batch_idx: int) -> None:
+        self._evaluate("val", *batch)
+
+    def test_step(self, batch: Any, batch_idx: int) -> None:
+        self._evaluate("test", *batch)
+
+    def predict_step(self, batch: Any, batch_idx: int) -> Tensor:
+        return self(batch[0] if isinstance(batch, list | tuple) else batch)
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_metrics("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_metrics("test")
+
+    def _evaluate(self, split: str, inputs: Any, labels: Tensor) -> None:
+        outputs = self(inputs).float()
+        if split not in self._metrics:  # the first outputs tell how many classes there are
+            self.task.check(outputs)
+            self._metrics[split] = self.task.metrics(outputs).to(self.device)
+        self._metrics[split].update(outputs, self.task.align(outputs, labels))
+        loss = self.task.loss(outputs, labels)
+        self.log(f"{split}_loss", loss, batch_size=len(outputs), sync_dist=True)
+
+    def _log_metrics(self, split: str) -> None:
+        if metrics := self._metrics.pop(split, None):
+            values = {f"{split}_{name}": value for name, value in metrics.compute().items()}
+            self.log_dict(values, prog_bar=True, sync_dist=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_clock": None}

@@ -1,0 +1,47 @@
+"""Small networks that train in minutes on a CPU."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+class MLP(nn.Module):
+    """For embeddings, tables and tiny images."""
+
+    def __init__(self, inputs: int, classes: int, width: int = 128, dropout: float = 0.2) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            nn.Flatten(), nn.Linear(inputs, width), nn.ReLU(), nn.Dropout(dropout)
+        )
+        self.head = nn.Linear(width, classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.body(x))
+
+
+def conv_block(inputs: int, outputs: int, pool: bool) -> nn.Sequential:
+    # Pooling first leaves a quarter of the work to the normalisation and the activation.
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
+        nn.MaxPool2d(2) if pool else nn.Identity(),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class SmallConvNet(nn.Module):
+    """Four convolutions, for images of about 32 pixels."""
+
+    def __init__(
+        self, classes: int, channels: int = 3, width: int = 16, dropout: float = 0
+    ) -> None:
+        super().__init__()
+        widths = pairwise([channels, width, 2 * width, 4 * width, 4 * width])
+        self.stages = nn.Sequential(*[conv_block(*w, pool=i < 3) for i, w in enumerate(widths)])
+        self.dropout = nn.Dropout(dropout)
+        self.head = nn.Linear(4 * width, classes)
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.dropout(self.stages(x).mean((2, 3))))
