@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
 
+import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
@@ -62,3 +63,19 @@ class Ranks:
         values = [None] * self.count
         dist.all_gather_object(values, value, group=self._group)
         return values
+
+
+def in_order(parts: list[tuple[Tensor, dict[str, Tensor]]], positions: Tensor) -> dict[str, Tensor]:
+    """The ranks' (share, tensors), merged as one process would have made them."""
+    parts = [part for part in parts if len(part[0])]
+    if len(parts) <= 1:
+        return dict(parts[0][1]) if parts else {}
+    merged = {
+        name: tensor.new_empty(len(positions), *tensor.shape[1:])
+        for name, tensor in parts[0][1].items()
+    }
+    for share, tensors in parts:
+        rows = torch.searchsorted(positions, share)
+        for name, tensor in tensors.items():
+            merged[name][rows] = tensor
+    return merged

@@ -1,0 +1,95 @@
+"""Refusing, before any label is bought, what would go wrong later."""
+
+import operator
+import warnings
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+from al_lightning.core import internals
+from al_lightning.core.namespaces import namespace_of
+from al_lightning.core.source import Source
+
+
+def checked_budgets(budgets: Iterable[int]) -> list[int]:
+    try:
+        totals = [operator.index(budget) for budget in budgets]
+    except TypeError:
+        raise TypeError(f"budgets must be a list of whole numbers, not {budgets!r}.") from None
+    if not totals or any(after <= before for before, after in pairwise([0, *totals])):
+        raise ValueError(
+            f"budgets must be positive and rise, as each is a cycle's total of labels: {totals}."
+        )
+    return totals
+
+
+def checked_source(trainer: Any, budgets: list[int], has_oracle: bool) -> Source:
+    source = trainer.datamodule
+    if not isinstance(source, Source):
+        raise TypeError(
+            "Acquisition needs trainer.fit(module, datamodule=...) with a PoolDataModule. Wrap a "
+            "dataset with PoolDataModule(dataset), or a datamodule with "
+            "PoolDataModule.from_datamodule(datamodule)."
+        )
+    if budgets[-1] > len(source.pool):
+        raise ValueError(f"The budget of {budgets[-1]} exceeds the pool of {len(source.pool)}.")
+    if not has_oracle and not source.has_targets and len(source.pool.labeled) < budgets[-1]:
+        raise ValueError(
+            "The pool has no targets to reveal, so Acquisition needs an oracle=. If it does have "
+            "them, tell the datamodule where with target_key=."
+        )
+    return source
+
+
+def check_strategy(trainer: Any) -> None:
+    strategies, strategy = namespace_of(trainer).strategies, trainer.strategy
+    sharded = (
+        strategies.DeepSpeedStrategy,
+        strategies.SingleDeviceXLAStrategy,
+        strategies.XLAStrategy,
+    )
+    whole = (strategies.SingleDeviceStrategy, strategies.DDPStrategy)
+    if isinstance(strategy, sharded) or not isinstance(strategy, whole):
+        raise ValueError(
+            f"{type(strategy).__name__} is not supported, as scoring needs a whole model in each "
+            "process. Use one device, or strategy='ddp'."
+        )
+    if internals.trains_in_child_processes(trainer):
+        raise ValueError(
+            "The spawn, fork and notebook launchers are not supported, as the pool and the history "
+            "would stay behind in their processes. Run a script with strategy='ddp', or use one "
+            "device."
+        )
+
+
+def check_limits(trainer: Any, cycles: int, epochs_per_cycle: int) -> None:
+    needed = cycles * epochs_per_cycle
+    if trainer.fast_dev_run:
+        raise ValueError("fast_dev_run would buy labels and then stop. Try small budgets instead.")
+    if trainer.max_steps != -1 or trainer.min_steps:
+        raise ValueError(
+            "max_steps and min_steps would cut across the cycles. Remove them, and set the length "
+            "with epochs_per_cycle and the datamodule's steps_per_epoch."
+        )
+    if 0 <= trainer.max_epochs < needed:
+        raise ValueError(
+            f"max_epochs={trainer.max_epochs} would end the run early: {cycles} cycles of "
+            f"{epochs_per_cycle} epochs take {needed}. Set max_epochs=-1; the run ends by itself."
+        )
+    if (trainer.min_epochs or 0) > epochs_per_cycle:
+        raise ValueError(f"min_epochs applies to each cycle, so cannot exceed {epochs_per_cycle}.")
+    if trainer.limit_train_batches == 0:
+        raise ValueError("limit_train_batches=0 would buy labels and train on none of them.")
+
+
+def check_callbacks(trainer: Any, acquisition: object, reset_weights: bool) -> None:
+    if sum(isinstance(each, type(acquisition)) for each in trainer.callbacks) > 1:
+        raise ValueError("A Trainer can have only one Acquisition callback.")
+    callbacks = namespace_of(trainer).callbacks
+    if any(isinstance(each, callbacks.StochasticWeightAveraging) for each in trainer.callbacks):
+        raise ValueError(
+            "StochasticWeightAveraging takes over the schedule of a whole fit, and cannot restart "
+            "with each cycle. Use a method with a teacher, or EMAWeightAveraging."
+        )
+    if reset_weights and any(isinstance(c, callbacks.WeightAveraging) for c in trainer.callbacks):
+        warnings.warn("WeightAveraging keeps its average when weights are reset.", stacklevel=2)

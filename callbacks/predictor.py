@@ -1,0 +1,72 @@
+"""From a module and a batch of inputs to the named tensors that a selector needs."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from al_lightning.ops.calling import as_vectors, in_mode, layer_named, logits_of, tapped
+from al_lightning.ops.dropout import dropout_layers, fixed_dropout
+
+Predict = Callable[[Any, Any], Tensor | Mapping[str, Tensor]]
+
+
+class Predictor(nn.Module):
+    """A module itself, so that it can also be called with an earlier cycle's weights."""
+
+    def __init__(self, module: nn.Module, predict: Predict | None, feature_layer: str | None):
+        super().__init__()
+        self.module, self.predict = module, predict
+        self._scan = getattr(module, "scan", None) if hasattr(module, "labeled_views") else None
+        self._named_layer = feature_layer is not None
+        self._feature_layers = (
+            [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
+            if feature_layer is None
+            else [layer_named(module, feature_layer)]
+        )
+        self._dropouts = dropout_layers(module)
+
+    def forward(
+        self, inputs: Any, needs: Collection[str] = (), dropout_seeds: range = range(0)
+    ) -> dict[str, Tensor]:
+        """All that the module offers, with those of `needs` that can be derived from it."""
+        if "features" in needs:
+            with tapped(self._feature_layers, outputs=self._named_layer) as seen:
+                outputs = self._outputs(inputs, needs)
+            if seen:
+                outputs.setdefault("features", as_vectors(seen[-1]))
+        else:
+            outputs = self._outputs(inputs, needs)
+        if "dropout_logits" in needs and "dropout_logits" not in outputs and self._dropouts:
+            passes = []
+            for seed in dropout_seeds:
+                with fixed_dropout(self._dropouts, seed):
+                    passes.append(self._outputs(inputs, ())["logits"])
+            outputs["dropout_logits"] = torch.stack(passes, dim=1)
+        return outputs
+
+    def _outputs(self, inputs: Any, needs: Collection[str]) -> dict[str, Tensor]:
+        if self.predict is not None:
+            outputs = self.predict(self.module, inputs)
+            return dict(outputs) if isinstance(outputs, Mapping) else {"logits": outputs}
+        if self._scan is not None:
+            return self._scan(inputs, needs)
+        return {"logits": logits_of(self.module, inputs)}
+
+
+@contextmanager
+def predicting(trainer: Any) -> Iterator[None]:
+    """Eval mode, no gradients and the Trainer's precision; training then goes on untouched."""
+    stage = trainer.state.stage
+    trainer.predicting = True  # for hooks that augment `if self.trainer.training`
+    try:
+        with (
+            in_mode(trainer.lightning_module, training=False),
+            torch.no_grad(),
+            trainer.precision_plugin.forward_context(),
+        ):
+            yield
+    finally:
+        trainer.state.stage = stage

@@ -1,0 +1,153 @@
+"""The pass over the pool, and the selection that follows it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from al_lightning.callbacks.last_cycle import MOST_KEPT_VALUES, LastCycle
+from al_lightning.callbacks.predictor import Predictor, predicting
+from al_lightning.callbacks.progress import with_progress
+from al_lightning.core.pool import brief
+from al_lightning.core.scan import Scan, broken_rows
+from al_lightning.core.selector import Pointwise, Selector, shuffled
+from al_lightning.core.source import Source
+from al_lightning.core.task import Task
+from al_lightning.ops.ranks import Ranks, in_order
+
+_BATCHES_PER_CHUNK = 64
+
+
+class Scorer:
+    """Each rank scans its share of the pool, and rank 0 selects.
+
+    Args:
+        features: frozen features for the whole pool, used in place of the module's.
+        candidates: score only this many unlabeled samples, drawn afresh in each round.
+    """
+
+    def __init__(
+        self,
+        trainer: Any,
+        predictor: Predictor,
+        ranks: Ranks,
+        last_cycle: LastCycle,
+        features: Tensor | None,
+        candidates: int | None,
+    ) -> None:
+        self.trainer, self.predictor, self.ranks = trainer, predictor, ranks
+        self.last_cycle, self.features, self.candidates = last_cycle, features, candidates
+        self.source: Source = trainer.datamodule
+        own_task = getattr(predictor.module, "task", None)
+        self.task = own_task if isinstance(own_task, Task) else self.source.task
+        self.device: torch.device = trainer.strategy.root_device
+        self.kept: tuple[Tensor, Tensor] | None = None
+
+    def needs_from_module(self, selector: Selector) -> set[str]:
+        supplied = {"previous_logits", *["features"] * (self.features is not None)}
+        return set(selector.needs) - supplied
+
+    def pick(self, selector: Selector, count: int, seed: int) -> Tensor:
+        """The positions to label, on every rank."""
+        pool, positions = self.source.pool, self.source.pool.unlabeled
+        if self.candidates is not None:
+            generator = torch.Generator().manual_seed(seed + 1)
+            positions = shuffled(positions, generator)[: max(self.candidates, count)].sort().values
+        if not isinstance(selector, Pointwise):
+            positions = torch.cat([positions, pool.labeled]).sort().values
+        parts = []
+        if self.needs_from_module(selector):
+            share = self.ranks.share(positions)
+            self.ranks.copy_buffers_from_first(self.predictor.module)
+            tensors = self.ranks.on_each(lambda: self._scan_share(selector, share, seed))
+            parts = self.ranks.gather((share, tensors))
+
+        def select() -> Tensor:
+            tensors = in_order(parts, positions)
+            if self.features is not None and "features" in selector.needs:
+                whole = len(positions) == len(pool)
+                tensors["features"] = self.features if whole else self.features[positions]
+            labeled = pool.cycles[positions] >= 0
+            classes = pool.known_classes(positions[labeled])
+            scan = Scan(
+                {name: tensor.to(self.device) for name, tensor in tensors.items()},
+                labeled.to(self.device),
+                self.task,
+                None if classes is None else classes.to(self.device),
+            )
+            return positions[selector(scan, count, seed)]
+
+        return self.ranks.on_first(select)
+
+    def _scan_share(self, selector: Selector, share: Tensor, seed: int) -> dict[str, Tensor]:
+        """Named tensors for these positions; just `score`, for a pointwise selector."""
+        compares = "previous_logits" in selector.needs
+        previous = self.last_cycle.kept_logits(share) if compares else None
+        rerun = compares and previous is None and self.last_cycle.weights is not None
+        results, kept, start = defaultdict(list), [], 0
+        with predicting(self.trainer):
+            for tensors in self._chunks(selector, share, seed, rerun):
+                rows = slice(start, start := start + len(next(iter(tensors.values()))))
+                if previous is not None:
+                    tensors["previous_logits"] = previous[rows].to(self.device)
+                self._check_finite(tensors, share[rows])
+                if compares and _worth_keeping(tensors["logits"], len(share)):
+                    kept.append(tensors["logits"].cpu())
+                if isinstance(selector, Pointwise):
+                    tensors = {"score": self.score(selector, tensors, share[rows])}
+                for name, tensor in tensors.items():
+                    results[name].append(tensor.cpu())
+        if start != len(share):
+            raise ValueError(f"The module gave {start} rows of output for {len(share)} samples.")
+        self.kept = (share, torch.cat(kept)) if kept else None
+        return {name: torch.cat(chunks) for name, chunks in results.items()}
+
+    def _chunks(
+        self, selector: Selector, share: Tensor, seed: int, rerun_last_cycle: bool
+    ) -> Iterator[dict[str, Tensor]]:
+        """The outputs of many batches at a time, so that small batches add little overhead."""
+        needs = self.needs_from_module(selector)
+        dropout_seeds = range(seed, seed + getattr(selector, "passes", 0))
+        earlier = self.last_cycle.network(self.predictor, self.device) if rerun_last_cycle else None
+        total = math.ceil(len(share) / self.source.eval_batch_size)
+        batches = self.source.batches("pool", share, self.device)
+        pending = defaultdict(list)
+        for number, (inputs, _) in enumerate(
+            with_progress(batches, total, "Scoring", self.trainer), 1
+        ):
+            outputs = self.predictor.forward(inputs, needs, dropout_seeds)
+            for name in needs:
+                pending[name].append(outputs[name])
+            if earlier is not None:
+                pending["previous_logits"].append(earlier(inputs))
+            dense = any(outputs[name].ndim > 2 for name in needs)
+            if dense or number % _BATCHES_PER_CHUNK == 0 or number == total:
+                yield {name: torch.cat(parts).float() for name, parts in pending.items()}
+                pending.clear()
+
+    def score(self, selector: Pointwise, tensors: dict[str, Tensor], positions: Tensor) -> Tensor:
+        if self.features is not None and "features" in selector.needs:
+            tensors["features"] = self.features[positions].to(self.device)
+        unlabeled = torch.zeros(len(positions), dtype=torch.bool, device=self.device)
+        with torch.autocast(self.device.type, enabled=False):
+            scores = selector.score(Scan(tensors, unlabeled, self.task))
+        if scores.shape != positions.shape:
+            raise ValueError(f"{type(selector).__name__}.score must give one number a sample.")
+        self._check_finite({"scores": scores}, positions)
+        return scores
+
+    def _check_finite(self, tensors: dict[str, Tensor], positions: Tensor) -> None:
+        for name, tensor in tensors.items():
+            if rows := broken_rows(tensor):
+                raise ValueError(
+                    f"The {name} of samples {brief(self.source.pool.ids(positions[rows]))} are NaN "
+                    "or infinite, so nothing was bought. Check those inputs, and whether training "
+                    "diverged."
+                )
+
+
+def _worth_keeping(logits: Tensor, samples: int) -> bool:
+    return logits.ndim <= 2 and samples * logits[0].numel() <= MOST_KEPT_VALUES

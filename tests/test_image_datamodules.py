@@ -1,0 +1,188 @@
+import pickle
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy.io import savemat
+from torchvision import datasets, transforms
+
+from al_lightning import datamodules
+from al_lightning.datamodules import ImageFolderDataModule
+from al_lightning.labels import Ledger, LedgerError
+from al_lightning.methods import TOD, Supervised
+from al_lightning.ops.networks import SmallConvNet
+from al_lightning.selection import COD
+from tests import toy
+
+COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0)}
+
+
+def save(path, colour="red", shade=0):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (20, 16), tuple(abs(c - shade) for c in COLOURS[colour])).save(path)
+
+
+def flat_folder(count=40):
+    for number in range(count):
+        save(f"images/{number:03}.png", list(COLOURS)[number % 3], shade=number)
+
+
+def colour_of(path):
+    return ["red", "green", "blue"][np.asarray(Image.open(path))[0, 0].argmax()]
+
+
+def pixels(data, position):
+    return data.datasets.scoring[position][0]
+
+
+def test_a_folder_by_class_simulates_its_own_labels():
+    for split in ("train", "test"):
+        for colour in COLOURS:
+            for number in range(12):
+                save(f"{split}/{colour}/deep/{number}.PNG", colour, number)
+    data = ImageFolderDataModule("train", test="test", image_size=16, steps_per_epoch=15)
+    loop, _, _ = toy.run(COD(), module=TOD(SmallConvNet(3, width=4), lr=0.02), data=data, epochs=1)
+    assert data.pool.classes == list(COLOURS)
+    labels = Ledger(loop.ledger_path).labels()
+    assert all(sample.startswith(f"{label}/deep/") for sample, label in labels.items())
+    assert loop.history[-1]["metrics"]["test_accuracy"] == 1
+
+
+@pytest.mark.parametrize("memory_limit", [10**9, 0])
+def test_labels_stay_on_their_images_as_the_folder_changes(memory_limit):
+    class Checked(Supervised):
+        def losses(self, batch):
+            assert torch.equal(2 - batch.labeled[0].mean((2, 3)).argmax(1), batch.labels)
+            return super().losses(batch)
+
+    def oracle(names):
+        asked.extend(names)
+        return [colour_of(root / name) for name in names]
+
+    flat_folder()
+    asked, root = [], Path("images")
+    for rounds in (1, 2, 3):
+        data = ImageFolderDataModule(
+            root, classes=list(COLOURS), image_size=16, memory_limit=memory_limit
+        )
+        module = Checked(SmallConvNet(3, width=4))
+        toy.run(COD(), [10, 20, 30][:rounds], module, data, 1, oracle=oracle, ledger="labels.db")
+        save(root / f"0 sorts first {rounds}.png", "green")
+        root = root.rename(f"moved {rounds}")
+    assert len(set(asked)) == len(asked) == 30
+
+
+def test_another_folder_with_the_same_names_is_another_pool():
+    def run():
+        data = ImageFolderDataModule("images", image_size=16)
+        module = Supervised(SmallConvNet(3, width=4))
+        toy.run(None, [4], module, data, 1, oracle=lambda ids: [0] * 4, ledger="labels.db")
+
+    flat_folder()
+    run()
+    for number in range(40):
+        save(f"images/{number:03}.png", "red", shade=100 + number)
+    with pytest.raises(LedgerError, match="another pool"):
+        run()
+
+
+@pytest.mark.parametrize("memory_limit", [10**9, 0])
+def test_unreadable_files_are_listed_and_skipped(memory_limit):
+    flat_folder(8)
+    noise = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+    Image.fromarray(noise).save("whole.jpg")
+    Path("images/001 cut.jpg").write_bytes(Path("whole.jpg").read_bytes()[:-900])
+    Path("images/002 empty.jpg").touch()
+    Path("images/notes.txt").touch()
+    save("images/.thumbnails/a.png")
+    data = ImageFolderDataModule("images", image_size=8, memory_limit=memory_limit)
+    with pytest.warns(UserWarning, match="Skipped 2 unreadable files"):
+        assert data.pool.names == [f"{number:03}.png" for number in range(8)]
+    assert sorted(path.name for path in data.unreadable) == ["001 cut.jpg", "002 empty.jpg"]
+    assert [int(pixels(data, row).max()) for row in range(8)] == list(range(255, 247, -1))
+
+
+def test_images_as_people_keep_them_become_upright_rgb():
+    Path("images").mkdir()
+    Image.new("L", (30, 9), 128).save("images/a.png")
+    Image.fromarray(np.full((9, 30), 128 * 257, dtype=np.uint16)).save("images/b.png")
+    Image.new("RGBA", (8, 8), (0, 0, 0, 127)).save("images/c.png")
+    Image.new("CMYK", (8, 8), (127, 127, 127, 0)).save("images/d.tiff")
+    lying, exif = Image.new("L", (8, 8)), Image.Exif()
+    lying.paste(255, (0, 0, 4, 8))
+    exif[0x0112] = 6
+    lying.save("images/e.png", exif=exif)
+    data = ImageFolderDataModule("images", image_size=8)
+    assert [pixels(data, row).unique().tolist() for row in range(4)] == [[128]] * 4
+    assert pixels(data, 4)[:, :4].all()
+
+
+def test_own_transforms_get_pil_images():
+    flat_folder(4)
+    data = ImageFolderDataModule(
+        "images", labeled={"001.png": 1}, eval_transform=transforms.ToTensor()
+    )
+    ((x, y),) = data.train_dataloader()
+    assert (x.shape, y.tolist()) == ((1, 3, 16, 20), [1])
+
+
+def test_folder_mistakes_are_named():
+    save("images/red/a.png")
+    save("held/pink/a.png")
+    Path("empty").mkdir()
+    for arguments, message in [
+        ({"root": "absent"}, "no folder absent"),
+        ({"root": "empty"}, "no readable images"),
+        ({"root": "images", "test": "held"}, "which are 'red'"),
+        ({"root": "images", "test": "images/red"}, "would be in the pool"),
+    ]:
+        with pytest.raises((ValueError, FileNotFoundError), match=message):
+            ImageFolderDataModule(**arguments).setup("fit")
+
+
+def _write_published_files(name, images, targets):
+    """Tiny files in each dataset's published format."""
+    if name.startswith("CIFAR"):
+        dataset = getattr(datasets, name)
+        (folder := Path(dataset.base_folder)).mkdir()
+        entry = {"data": images.reshape(len(images), -1), "labels": targets}
+        for file, _ in dataset.train_list + dataset.test_list:
+            (folder / file).write_bytes(pickle.dumps(entry))
+        meta = {dataset.meta["key"]: ["a", "b", "c"]}
+        (folder / dataset.meta["filename"]).write_bytes(pickle.dumps(meta))
+    elif name == "SVHN":
+        for split in ("train", "test"):
+            stored = np.array([target or 10 for target in targets])[:, None]
+            savemat(f"{split}_32x32.mat", {"X": images.transpose(2, 3, 1, 0), "y": stored})
+    elif name == "FashionMNIST":
+        (folder := Path("FashionMNIST/raw")).mkdir(parents=True)
+        for split in ("train", "t10k"):
+            header = struct.pack(">4i", 0x803, len(images), 32, 32)
+            (folder / f"{split}-images-idx3-ubyte").write_bytes(header + images[:, 0].tobytes())
+            header = struct.pack(">2i", 0x801, len(images))
+            (folder / f"{split}-labels-idx1-ubyte").write_bytes(header + bytes(targets))
+    else:
+        folder = Path("caltech101/101_ObjectCategories")
+        save(folder / "BACKGROUND_Google/image_0001.jpg")
+        for number, target in enumerate(targets):
+            save(folder / f"{'abc'[target]}/image_{number // 3 + 1:04}.jpg")
+
+
+@pytest.mark.parametrize("name", ["CIFAR10", "CIFAR100", "SVHN", "FashionMNIST", "Caltech101"])
+def test_ready_datamodules_read_the_published_formats(name, monkeypatch):
+    for module in ("cifar", "svhn"):
+        monkeypatch.setattr(f"torchvision.datasets.{module}.check_integrity", lambda *_: True)
+    images = np.random.default_rng(0).integers(256, size=(21, 3, 32, 32), dtype=np.uint8)
+    _write_published_files(name, images, [number % 3 for number in range(21)])
+    data = getattr(datamodules, f"{name}DataModule")(".", download=False, val_size=2)
+    network = SmallConvNet(10, channels=1 if name == "FashionMNIST" else 3, width=2)
+    loop, _, _ = toy.run(COD(), [4, 8], Supervised(network), data, 1)
+    assert {"val_accuracy", "test_accuracy"} <= loop.history[-1]["metrics"].keys()
+    assert set(data.pool.labels.values()) <= {0, 1, 2}
+    if name != "Caltech101":
+        image, target = data.datasets.splits.test[4]
+        assert (image[0].tolist(), target) == (images[4, 0].tolist(), 1)
