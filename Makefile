@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slow test-bolts lint
+
+demo: .venv/installed
+	$(BIN)/al-lightning demo
+
+test: .venv/installed
+	$(BIN)/pytest -q -n 2
+
+test-slow: .venv/installed
+	$(BIN)/pytest -q -m slow
+
+# Bolts holds pytorch-lightning below 2.0, so it gets an environment of its own.
+test-bolts: .venv-bolts/installed
+	.venv-bolts/bin/pytest -q --noconftest tests/with_bolts.py
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy al_lightning
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+.venv-bolts/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-bolts
+	.venv-bolts/bin/pip install -q -e '.[bolts]' pytest
+	touch $@

@@ -1,0 +1,3 @@
+from al_lightning.cli import main
+
+main()
