@@ -53,7 +53,9 @@ def select(
     tensors = {name: given[name].to(leading.device, torch.float32) for name in selector.needs}
     _check_values(tensors, task)
     mask, classes = _labeled_rows(labeled, labels, len(leading), leading.device)
-    return selector(Scan(tensors, mask, task, classes), operator.index(count), seed)
+    # A caller's autocast would put matrix products, and so distances, in half precision.
+    with torch.autocast(leading.device.type, enabled=False):
+        return selector(Scan(tensors, mask, task, classes), operator.index(count), seed)
 
 
 def _as_tensor(name: str, value: Any) -> Tensor:
@@ -94,7 +96,9 @@ def _labeled_rows(
         raise ValueError("labeled must be a flat sequence of row numbers; for a mask, use nonzero.")
     rows = rows.long()
     if len(outside := rows[(rows < 0) | (rows >= size)]):
-        raise ValueError(f"labeled rows {brief(outside.tolist())} are out of range for {size} rows.")
+        raise ValueError(
+            f"labeled rows {brief(outside.tolist())} are out of range for {size} rows."
+        )
     mask = torch.zeros(size, dtype=torch.bool, device=device).index_fill_(0, rows, True)
     if labels is None:
         return mask, None
