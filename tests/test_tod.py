@@ -42,7 +42,7 @@ def test_the_teacher_starts_as_a_plain_mean():
         teacher.follow(student, 0.999)
         values.append(teacher.network.weight.item())
     assert values == pytest.approx([1.5, 3, 4.5])
-    assert not teacher(torch.ones(1, requires_grad=True)).requires_grad
+    assert not teacher(torch.ones(1)).requires_grad
 
 
 def test_the_teacher_follows_optimizer_steps_not_batches():

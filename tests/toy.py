@@ -12,6 +12,8 @@ from al_lightning.methods import Supervised
 from al_lightning.selection import Margin
 
 WIDTH, CLASSES = 6, 3
+REQUIRED = {}
+"""For methods that cannot be built from a network alone, their other arguments."""
 
 
 def blobs(size=101, seed=0):

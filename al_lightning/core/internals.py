@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from al_lightning.core.namespaces import pl
+
 _MISSING = object()
 
 
@@ -91,3 +93,8 @@ def close_restored_epoch(trainer: Any) -> None:
 def trains_in_child_processes(trainer: Any) -> bool:
     """Whether the launcher is spawn or fork, from which only the weights come back."""
     return getattr(trainer.strategy, "_start_method", "popen") != "popen"
+
+
+def built_by_cli() -> bool:
+    """Whether LightningCLI is constructing a module, whose hyperparameters are then its config."""
+    return pl.core.mixins.hparams_mixin._given_hyperparameters.get() is not None

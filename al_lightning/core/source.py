@@ -37,5 +37,5 @@ class Source(Protocol):
     ) -> Iterator[tuple[Any, Any]]:
         """Unaugmented (inputs, targets) of `pool`, `val` or `test`, in order, on the device.
 
-        The pool's targets are all -1.
+        The pool's targets are all -1. `truth` is the pool with its own, for diagnostics alone.
         """

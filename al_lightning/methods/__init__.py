@@ -1,7 +1,23 @@
 """Ways to train: each is a LightningModule around your network."""
 
 from al_lightning.methods.base import Method
+from al_lightning.methods.fixmatch import FixMatch
+from al_lightning.methods.freematch import FreeMatch
+from al_lightning.methods.learning_loss import LearningLoss
+from al_lightning.methods.mean_teacher import MeanTeacher
+from al_lightning.methods.pi_model import PiModel
 from al_lightning.methods.supervised import Supervised
+from al_lightning.methods.temporal_ensembling import TemporalEnsembling
 from al_lightning.methods.tod import TOD
 
-__all__ = ["TOD", "Method", "Supervised"]
+__all__ = [
+    "TOD",
+    "FixMatch",
+    "FreeMatch",
+    "LearningLoss",
+    "MeanTeacher",
+    "Method",
+    "PiModel",
+    "Supervised",
+    "TemporalEnsembling",
+]

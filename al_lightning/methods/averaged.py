@@ -32,10 +32,13 @@ class WithTeacher(Method):
             self.teacher.network.load_state_dict(self.network.state_dict())
         return super().configure_optimizers()
 
-    def after_optimizer_step(self) -> None:
+    @property
+    def teacher_decay(self) -> float:
         horizon = min(max(self.cycle_steps / 20, 2), 1000)
-        decay = 1 - 1 / horizon if self.ema_decay is None else self.ema_decay
-        self.teacher.follow(self.network, decay)
+        return 1 - 1 / horizon if self.ema_decay is None else self.ema_decay
+
+    def after_optimizer_step(self) -> None:
+        self.teacher.follow(self.network, self.teacher_decay)
 
     def scan(self, inputs: Any, needs: Collection[str]) -> dict[str, Tensor]:
         if "teacher_logits" not in needs:

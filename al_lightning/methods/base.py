@@ -1,7 +1,7 @@
 """What all methods share: the optimizer, the clock, logging and evaluation."""
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -10,10 +10,11 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 from torchmetrics import MetricCollection
 
+from al_lightning.core import internals
 from al_lightning.core.batch import Batch
 from al_lightning.core.namespaces import LightningModule
 from al_lightning.core.task import Task, as_task
-from al_lightning.ops.calling import logits_of
+from al_lightning.ops.calling import jointly, logits_of, modes_of, restore_modes
 from al_lightning.ops.ramps import Cosine
 from al_lightning.ops.seeds import derive_seed, seed_globally
 
@@ -24,8 +25,9 @@ class Method(LightningModule):
     Args:
         network: maps a batch of inputs to logits.
         lr: the peak learning rate of the default optimizer, AdamW.
-        weight_decay: its decay, which spares biases and normalisation layers.
-        optimizer: makes another optimizer from the parameters.
+        weight_decay: its decay.
+        optimizer: makes another optimizer from the parameter groups.
+        decay_all: whether weight decay also reaches biases and normalisation layers.
         schedule: maps a cycle's progress, 0 to 1, to a factor on the learning rate.
         task: how to read the logits; by default, the datamodule's.
     """
@@ -40,6 +42,7 @@ class Method(LightningModule):
         lr: float = 1e-3,
         weight_decay: float = 0.05,
         optimizer: Callable[[Iterable[Any]], Optimizer] | None = None,
+        decay_all: bool = False,
         schedule: Callable[[float], float] | None = None,
         task: Task | str | None = None,
     ) -> None:
@@ -48,15 +51,16 @@ class Method(LightningModule):
             raise TypeError(f"{type(self).__name__} takes an nn.Module first, not {network!r}.")
         # Checkpoints hold plain values only, so that they load with weights_only.
         objects = ["network", "optimizer", "schedule", *["task"] * isinstance(task, Task)]
-        self.save_hyperparameters(ignore=objects)
+        self.save_hyperparameters(ignore=[] if internals.built_by_cli() else objects)
         self.network = network
-        self.lr, self.weight_decay = lr, weight_decay
+        self.lr, self.weight_decay, self.decay_all = lr, weight_decay, decay_all
         self.make_optimizer, self.schedule = optimizer, schedule or Cosine()
         self.task = as_task(task or "multiclass")
         self.cycle_steps = 1
         self._task_from_data = task is None
         self._clock: LambdaLR | None = None
         self._seed: int | None = None
+        self._modes_in_training: list[tuple[nn.Module, bool]] = []
         self._metrics: dict[str, MetricCollection] = {}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -69,6 +73,10 @@ class Method(LightningModule):
     def forward(self, inputs: Any) -> Tensor:
         return logits_of(self.network, inputs)
 
+    def student(self, *views: Any) -> Sequence[Tensor]:
+        """The trained network's logits for each view, in one pass where they stack."""
+        return jointly(self.network, views)
+
     def scan(self, inputs: Any, needs: Collection[str]) -> dict[str, Tensor]:
         """Named outputs for selectors: the logits, and any extras that are in `needs`."""
         return {"logits": self(inputs)}
@@ -79,9 +87,15 @@ class Method(LightningModule):
         # The scheduler restarts with each cycle and is restored with each checkpoint.
         return min(self._clock.last_epoch / self.cycle_steps, 1.0) if self._clock else 0.0
 
+    @property
+    def datamodule(self) -> Any:
+        return getattr(self.trainer, "datamodule", None)
+
     def setup(self, stage: str) -> None:
+        if stage == "fit":
+            restore_modes(self._modes_in_training)
         if self._task_from_data:
-            self.task = getattr(self.trainer.datamodule, "task", self.task)  # type: ignore[attr-defined]
+            self.task = getattr(self.datamodule, "task", self.task)
 
     def configure_optimizers(self) -> Any:
         steps = self.trainer.estimated_stepping_batches
@@ -98,12 +112,14 @@ class Method(LightningModule):
 
     def _new_optimizer(self) -> Optimizer:
         parameters = [each for each in self.parameters() if each.requires_grad]
+        groups: list[dict[str, Any]] = [{"params": parameters}]
+        if not self.decay_all:
+            groups = [
+                {"params": [each for each in parameters if each.ndim > 1]},
+                {"params": [each for each in parameters if each.ndim <= 1], "weight_decay": 0.0},
+            ]
         if self.make_optimizer is not None:
-            return self.make_optimizer(parameters)
-        groups: list[dict[str, Any]] = [
-            {"params": [each for each in parameters if each.ndim > 1]},
-            {"params": [each for each in parameters if each.ndim <= 1], "weight_decay": 0.0},
-        ]
+            return self.make_optimizer(groups)
         # Lightning cannot clip the gradients of a fused optimizer under mixed precision.
         fused = self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val
         return torch.optim.AdamW(groups, self.lr, weight_decay=self.weight_decay, fused=fused)
@@ -113,6 +129,11 @@ class Method(LightningModule):
         if self._seed is None:
             self._seed = self.trainer.strategy.broadcast(int(torch.randint(2**31, ())))
         seed_globally(derive_seed(self._seed, self.current_epoch, self.global_rank))
+
+    def on_fit_end(self) -> None:
+        # Lightning would leave dropout on, and `module(x)` is what comes next.
+        self._modes_in_training = modes_of(self)
+        self.eval()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["method_seed"] = self._seed
@@ -125,10 +146,21 @@ class Method(LightningModule):
             batch = self._from_pair(batch)
         terms = self.losses(batch)
         total = torch.stack([term.float() for term in terms.values()]).sum()
-        # Not in the progress bar, which would wait for the device at every step.
-        for name, value in {"loss": total, **terms}.items():
-            self.log(f"train_{name}", value.detach(), batch_size=len(batch.labels))
+        self._log_terms({"loss": total, **terms} if len(terms) > 1 else {"loss": total}, batch_idx)
         return total
+
+    @torch.compiler.disable
+    def _log_terms(self, terms: dict[str, Tensor], batch_idx: int) -> None:
+        # Only when they will be read, and never in the progress bar: each read waits for a GPU.
+        trainer: Any = self.trainer
+        every = trainer.log_every_n_steps
+        if (
+            batch_idx == 0
+            or trainer.is_last_batch
+            or (every and (trainer.global_step + 1) % every == 0)
+        ):
+            for name, value in terms.items():
+                self.log(f"train_{name}", value.detach(), batch_size=1)
 
     def _from_pair(self, pair: Any) -> Batch:
         if self.unlabeled_views:

@@ -1,10 +1,11 @@
 """Calling a network that someone else wrote, and reading its layers."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 _INPUT_KEYS = ("image", "images", "img", "x", "input", "inputs", "features", "pixel_values")
@@ -66,16 +67,32 @@ def logits_of(network: nn.Module, inputs: Any) -> Tensor:
     return main_output(run(network, inputs))
 
 
+def jointly(network: nn.Module, batches: Sequence[Any]) -> Sequence[Tensor]:
+    """The logits of each batch. Batches that stack share one pass, and so BatchNorm statistics."""
+    shapes = {batch.shape[1:] if isinstance(batch, Tensor) else None for batch in batches}
+    if len(batches) == 1 or len(shapes) > 1 or None in shapes:
+        return [logits_of(network, batch) for batch in batches]
+    return logits_of(network, torch.cat(list(batches))).split([len(batch) for batch in batches])
+
+
+def modes_of(module: nn.Module) -> list[tuple[nn.Module, bool]]:
+    return [(each, each.training) for each in module.modules()]
+
+
+def restore_modes(modes: list[tuple[nn.Module, bool]]) -> None:
+    for each, training in modes:
+        each.training = training
+
+
 @contextmanager
 def in_mode(module: nn.Module, training: bool) -> Iterator[None]:
     """Switch to train or eval mode, then give each submodule its own earlier mode back."""
-    modes = [(each, each.training) for each in module.modules()]
+    modes = modes_of(module)
     module.train(training)
     try:
         yield
     finally:
-        for each, mode in modes:
-            each.training = mode
+        restore_modes(modes)
 
 
 @contextmanager

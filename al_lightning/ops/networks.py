@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class MLP(nn.Module):
@@ -45,3 +46,26 @@ class SmallConvNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.dropout(self.stages(x).mean((2, 3))))
+
+
+class SmallSegmenter(nn.Module):
+    """Logits for each pixel, computed at a quarter of the resolution."""
+
+    def __init__(self, classes: int, width: int = 16) -> None:
+        super().__init__()
+        stem = [nn.Conv2d(3, width, 4, 2, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU()]
+        self.fine = nn.Sequential(*stem, nn.MaxPool2d(2), conv_block(width, 2 * width, pool=False))
+        self.coarse = nn.Sequential(
+            nn.MaxPool2d(2),
+            conv_block(2 * width, 4 * width, pool=True),
+            conv_block(4 * width, 4 * width, pool=False),
+            conv_block(4 * width, 2 * width, pool=False),
+        )
+        self.head = nn.Conv2d(4 * width, classes, 1)
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, x: Tensor) -> Tensor:
+        fine = self.fine(x)
+        context = F.interpolate(self.coarse(fine), fine.shape[2:], mode="bilinear")
+        logits = self.head(torch.cat([fine, context], 1)).contiguous()
+        return F.interpolate(logits, x.shape[2:], mode="bilinear")

@@ -79,3 +79,15 @@ def in_order(parts: list[tuple[Tensor, dict[str, Tensor]]], positions: Tensor) -
         for name, tensor in tensors.items():
             merged[name][rows] = tensor
     return merged
+
+
+def _world_size() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def mean_over_ranks(values: Tensor) -> Tensor:
+    """During training, the mean of a tensor that has the same shape on every rank; no gradient."""
+    if (count := _world_size()) == 1:
+        return values
+    dist.all_reduce(total := values.detach().clone())
+    return total / count

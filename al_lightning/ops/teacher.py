@@ -25,8 +25,7 @@ class Teacher(nn.Module):
         self.updates = 0  # not a buffer: reading one would make every step wait for the GPU
 
     def forward(self, inputs: Any) -> Tensor:
-        with torch.no_grad():
-            return logits_of(self.network, inputs)
+        return logits_of(self.network, inputs)
 
     @torch.no_grad()
     def follow(self, student: nn.Module, decay: float) -> None:

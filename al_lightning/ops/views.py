@@ -72,6 +72,7 @@ class ImageViews(Views):
         std: the divisor after that.
         shift: the weak view moves by up to this many pixels; None is an eighth of the height.
         flip: whether the weak view is mirrored half of the time.
+        shared_flip: whether all views of a sample are mirrored together, as in the Π-model paper.
         reflect: whether a shift brings in mirrored pixels, or black ones.
         operations: how many RandAugment operations the strong view adds to the weak one.
         cutout: the largest side of the strong view's grey square, as a share of the width.
@@ -81,6 +82,7 @@ class ImageViews(Views):
     std: float | Sequence[float] = 0.25
     shift: int | None = None
     flip: bool = True
+    shared_flip: bool = False
     reflect: bool = True
     operations: int = 2
     cutout: float = 0.5
@@ -96,14 +98,26 @@ class ImageViews(Views):
         return torch.addcmul(mean, view, std)
 
     def weak(self, inputs: Tensor) -> Tensor:
-        return self.plain(self._moved(inputs))
+        return self.plain(self._moved(_pixels(inputs)))
 
     def strong(self, inputs: Tensor) -> Tensor:
-        return self.plain(cut_out(rand_augment(self._moved(inputs), self.operations), self.cutout))
+        return self.plain(
+            cut_out(rand_augment(self._moved(_pixels(inputs)), self.operations), self.cutout)
+        )
 
     def _moved(self, images: Tensor, size: tuple[int, int] | None = None) -> Tensor:
         shift = images.shape[2] // 8 if self.shift is None else self.shift
-        return random_windows(_pixels(images), shift, self.flip, self.reflect, size)
+        flip = self.flip and not self.shared_flip
+        return random_windows(images, shift, flip, self.reflect, size)
+
+    def __call__(
+        self, inputs: Sequence[Any], kinds: Sequence[str], labels: Any
+    ) -> tuple[tuple[Any, ...], Any]:
+        if self.flip and self.shared_flip and "plain" not in kinds:
+            inputs = [map_input(lambda x: random_windows(_pixels(x), 0, True), inputs[0])] * len(
+                kinds
+            )
+        return super().__call__(inputs, kinds, labels)
 
 
 @dataclass(frozen=True)
@@ -132,9 +146,10 @@ class SegmentationViews(ImageViews):
             if labels is None:
                 images = self._moved(images, self.crop)
             else:
-                both = self._moved(torch.cat([images, labels[:, None].byte()], 1), self.crop)
-                images, labels = both[:, :-1], both[:, -1]
-        views, _ = super().__call__([images] * len(kinds), kinds, None)
+                masks = labels if labels.dtype == torch.uint8 else labels.short()
+                both = self._moved(torch.cat([images, masks[:, None]], 1), self.crop)
+                images, labels = both[:, :-1].byte(), both[:, -1]
+        views, _ = Views.__call__(self, [images] * len(kinds), kinds, None)
         return views, None if labels is None else labels.long()
 
 
