@@ -256,13 +256,20 @@ class Acquisition(Callback):
         self._fit.enter_context(internals.epoch_limit(self._trainer, total))
 
     def _acquire(self, cycle: int, selector: Selector) -> None:
+        scored = False
+
         def pick() -> Tensor:
+            nonlocal scored
             count = self.budgets[cycle] - len(self.scorer.source.pool.labeled)
             if count <= 0:
                 return torch.empty(0, dtype=torch.int64)
+            scored = cycle > 0
             return self.scorer.pick(selector, count, derive_seed(self.seed, cycle))
 
         picks = self._books.request(cycle, pick)
+        for callback in self._trainer.callbacks if scored else ():
+            if hasattr(callback, "on_pool_scored"):
+                callback.on_pool_scored(self)
         self._books.buy(cycle, self.oracle, self.oracle_batch_size, self._found.class_count)
         self._state.picks = picks
 

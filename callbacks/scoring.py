@@ -44,6 +44,8 @@ class Scorer:
         own_task = getattr(predictor.module, "task", None)
         self.task = own_task if isinstance(own_task, Task) else self.source.task
         self.device: torch.device = trainer.strategy.root_device
+        self.scores: Any = None
+        """On rank 0, the (positions, scores) of the last round, if it had scores."""
         self.kept: tuple[Tensor, Tensor] | None = None
 
     def needs_from_module(self, selector: Selector) -> set[str]:
@@ -70,6 +72,7 @@ class Scorer:
             if self.features is not None and "features" in selector.needs:
                 whole = len(positions) == len(pool)
                 tensors["features"] = self.features if whole else self.features[positions]
+            self.scores = (positions, tensors["score"]) if "score" in tensors else None
             labeled = pool.cycles[positions] >= 0
             classes = pool.known_classes(positions[labeled])
             scan = Scan(

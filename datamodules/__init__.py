@@ -2,6 +2,7 @@
 
 from al_lightning.datamodules.folder import ImageFolderDataModule
 from al_lightning.datamodules.pool import PoolDataModule
+from al_lightning.datamodules.segmentation import CityscapesDataModule, SegmentationFolderDataModule
 from al_lightning.datamodules.vision import (
     Caltech101DataModule,
     CIFAR10DataModule,
@@ -14,8 +15,10 @@ __all__ = [
     "CIFAR10DataModule",
     "CIFAR100DataModule",
     "Caltech101DataModule",
+    "CityscapesDataModule",
     "FashionMNISTDataModule",
     "ImageFolderDataModule",
     "PoolDataModule",
     "SVHNDataModule",
+    "SegmentationFolderDataModule",
 ]

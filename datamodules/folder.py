@@ -17,7 +17,7 @@ from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
 from al_lightning.ops.views import ImageViews
 
-IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+IMAGENET: dict[str, Any] = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 Folder = str | os.PathLike[str]
 
@@ -62,7 +62,7 @@ class ImageFolderDataModule(PoolDataModule):
         self.size: tuple[int, int] | None = None
         if not has_own_transforms(options):
             self.size = (image_size, image_size) if isinstance(image_size, int) else image_size
-            options["views"] = options.get("views") or ImageViews(**IMAGENET)  # type: ignore[arg-type]
+            options["views"] = options.get("views") or ImageViews(**IMAGENET)
         super().__init__(None, **options)
         self.root, self.memory_limit = Path(root), memory_limit
         given = {"val": val, "test": test, "extra": extra}
@@ -82,7 +82,7 @@ class ImageFolderDataModule(PoolDataModule):
         classes = self.given.classes
         if classes is None and all("/" in name for name in names):
             classes = sorted({name.partition("/")[0] for name in names})
-        train, names = self._dataset(self.root, names, _class_numbers(names, classes))
+        train, names = self.images_in(self.root, names, _class_numbers(names, classes))
         others = {}
         for split, folder in self.folders.items():
             found = find_images(folder)
@@ -92,10 +92,10 @@ class ImageFolderDataModule(PoolDataModule):
                     f"Each image in {folder} must be below a folder named for one of the "
                     f"classes, which are {brief(classes) if classes else 'to be set by classes='}."
                 )
-            others[split], _ = self._dataset(folder, found, targets)
+            others[split], _ = self.images_in(folder, found, targets)
         return replace(self.given, train=train, names=names, classes=classes, **others)
 
-    def _dataset(
+    def images_in(
         self, root: Path, names: list[str], targets: list[int] | None
     ) -> tuple[Any, list[str]]:
         size, pixels = self.size, None

@@ -5,7 +5,7 @@ import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -51,6 +51,7 @@ class PoolDataModule(TransferHooks):
         eval_batch_size: for scoring and evaluation; by default, `batch_size`.
         steps_per_epoch: that many full batches. By default an epoch is one pass over the labeled
             samples; a semi-supervised method extends it towards a pass over the pool, up to 200.
+            "labeled" is one pass over the labeled samples for every method, in full batches.
         train_transform: applied to each training input; by default, `eval_transform`.
         strong_transform: applied instead for strong views; by default, `train_transform`.
         eval_transform: applied for scoring and evaluation.
@@ -73,7 +74,7 @@ class PoolDataModule(TransferHooks):
         batch_size: int = 64,
         unlabeled_batch_size: int | None = None,
         eval_batch_size: int | None = None,
-        steps_per_epoch: int | None = None,
+        steps_per_epoch: int | Literal["labeled"] | None = None,
         train_transform: Transform | None = None,
         strong_transform: Transform | None = None,
         eval_transform: Transform | None = None,
@@ -86,7 +87,7 @@ class PoolDataModule(TransferHooks):
     ) -> None:
         super().__init__(views or (Views() if strong_transform else GenericViews()))
         for size in (batch_size, unlabeled_batch_size, eval_batch_size, steps_per_epoch):
-            if size is not None and operator.index(size) < 1:
+            if size not in (None, "labeled") and operator.index(size) < 1:
                 raise ValueError(f"Batch sizes and steps_per_epoch must be positive, not {size}.")
         if classes is not None and (isinstance(classes, str) or len(set(classes)) < len(classes)):
             raise ValueError(f"classes must be a list of distinct names, not {classes!r}.")
@@ -181,6 +182,12 @@ class PoolDataModule(TransferHooks):
     def held_out_sizes(self) -> dict[str, int]:
         return {name: len(samples) for name, samples in self.datasets.held_out.items()}
 
+    @property
+    def sample_count(self) -> int:
+        """The pool and the extra samples together; batches number the extras after the pool."""
+        extra = self.datasets.splits.extra
+        return len(self.pool) + (0 if extra is None else len(extra))
+
     def reveal(self, positions: list[int]) -> list[Label]:
         return self._own_labels(self.pool, positions)
 
@@ -199,21 +206,22 @@ class PoolDataModule(TransferHooks):
     def scoring_loader(self, positions: Tensor, split: str = "pool") -> DataLoader[Any]:
         if split == "pool":
             read = self.datasets.pool("plain").without_targets
+        elif split == "truth":
+            read = self.datasets.pool("plain").with_own_targets
         else:
             read = self.datasets.held_out[split].with_own_targets
         batches = positions.split(self.eval_batch_size) if len(positions) else ()
         return self._loader(Reader(read, len(positions)), batches, persistent=False)
 
     def train_dataloader(self) -> DataLoader[Any]:
-        pool, extra = self.pool, self.datasets.splits.extra
+        pool = self.pool
         labeled = pool.labeled
         labeled_views, unlabeled_views = self.view_kinds
         if labeled_views and not len(labeled):
             raise ValueError(
                 "No sample has a label: pass labeled=, or add an Acquisition callback."
             )
-        extra_ids = len(pool) + torch.arange(0 if extra is None else len(extra))
-        unlabeled = torch.cat([pool.unlabeled, extra_ids])
+        unlabeled = torch.cat([pool.unlabeled, torch.arange(len(pool), self.sample_count)])
         if not len(unlabeled) or not labeled_views:
             unlabeled = torch.cat([labeled, unlabeled])
 
@@ -224,9 +232,11 @@ class PoolDataModule(TransferHooks):
             self.unlabeled_batch_size if unlabeled_views else 0,
         )
         steps = self.steps_per_epoch
-        if steps is None and unlabeled_views:
-            pool_pass = math.ceil((len(pool) + len(extra_ids)) / ranks / batch_sizes[1])
-            labeled_pass = math.ceil(len(labeled) / ranks / self.batch_size)
+        labeled_pass = math.ceil(len(labeled) / ranks / self.batch_size)
+        if steps == "labeled":
+            steps = labeled_pass
+        elif steps is None and unlabeled_views:
+            pool_pass = math.ceil(self.sample_count / ranks / batch_sizes[1])
             steps = max(labeled_pass, min(pool_pass, _LONGEST_DEFAULT_EPOCH))
         sampler = Shuffled(sizes, batch_sizes, steps, self.seed, rank, ranks)
         # Workers fetch ahead before Lightning sets the epoch.

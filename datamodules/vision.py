@@ -14,6 +14,7 @@ from al_lightning.datamodules.images import ImageFiles, find_images
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
 from al_lightning.ops.views import ImageViews
+from al_lightning.ops.whitening import WhitenedViews
 
 
 class VisionDataModule(PoolDataModule):
@@ -23,6 +24,7 @@ class VisionDataModule(PoolDataModule):
         root: where torchvision keeps the files.
         download: whether to fetch them if they are missing.
         val_size: how many training images are set aside, with their labels, for validation.
+        whiten: ZCA whitening, fitted to the training images, in place of normalisation.
         **options: those of `PoolDataModule`. Your own transforms get PIL images.
     """
 
@@ -30,13 +32,20 @@ class VisionDataModule(PoolDataModule):
     default_views: ClassVar[ImageViews]
 
     def __init__(
-        self, root: Folder = "data", *, download: bool = True, val_size: int = 0, **options: Any
+        self,
+        root: Folder = "data",
+        *,
+        download: bool = True,
+        val_size: int = 0,
+        whiten: bool = False,
+        **options: Any,
     ) -> None:
         self.as_pil = has_own_transforms(options)
         if not self.as_pil:
             options["views"] = options.get("views") or self.default_views
         super().__init__(None, **options)
         self.root, self.download, self.val_size = Path(root), download, val_size
+        self.whiten = whiten
 
     def prepare_data(self) -> None:
         if self.download:
@@ -47,6 +56,10 @@ class VisionDataModule(PoolDataModule):
         if self.trainer is None:
             self.prepare_data()
         train, test, classes = self._read()
+        if self.whiten:
+            if not (isinstance(train, TensorDataset) and isinstance(self.views, ImageViews)):
+                raise ValueError("whiten= works on small images with no transforms of your own.")
+            self.views = WhitenedViews.fitted(self.views, train.tensors[0])
         val = self.given.val
         if self.val_size:
             train, val = _split(train, self.val_size)
@@ -108,7 +121,7 @@ class Caltech101DataModule(VisionDataModule):
     """At 224 pixels, decoded at each read. It has no official split: a fixed tenth is the test."""
 
     dataset = "Caltech101"
-    default_views = ImageViews(**IMAGENET, shift=0)  # type: ignore[arg-type]
+    default_views = ImageViews(**IMAGENET, shift=0)
 
     def _which(self, train: bool) -> dict[str, Any]:
         return {}

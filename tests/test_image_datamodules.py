@@ -1,13 +1,10 @@
-import pickle
-import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from scipy.io import savemat
-from torchvision import datasets, transforms
+from torchvision import transforms
 
 from al_lightning import datamodules
 from al_lightning.datamodules import ImageFolderDataModule
@@ -16,6 +13,7 @@ from al_lightning.methods import TOD, Supervised
 from al_lightning.ops.networks import SmallConvNet
 from al_lightning.selection import COD
 from tests import toy
+from tests.published import write_published_files
 
 COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0)}
 
@@ -144,40 +142,9 @@ def test_folder_mistakes_are_named():
             ImageFolderDataModule(**arguments).setup("fit")
 
 
-def _write_published_files(name, images, targets):
-    """Tiny files in each dataset's published format."""
-    if name.startswith("CIFAR"):
-        dataset = getattr(datasets, name)
-        (folder := Path(dataset.base_folder)).mkdir()
-        entry = {"data": images.reshape(len(images), -1), "labels": targets}
-        for file, _ in dataset.train_list + dataset.test_list:
-            (folder / file).write_bytes(pickle.dumps(entry))
-        meta = {dataset.meta["key"]: ["a", "b", "c"]}
-        (folder / dataset.meta["filename"]).write_bytes(pickle.dumps(meta))
-    elif name == "SVHN":
-        for split in ("train", "test"):
-            stored = np.array([target or 10 for target in targets])[:, None]
-            savemat(f"{split}_32x32.mat", {"X": images.transpose(2, 3, 1, 0), "y": stored})
-    elif name == "FashionMNIST":
-        (folder := Path("FashionMNIST/raw")).mkdir(parents=True)
-        for split in ("train", "t10k"):
-            header = struct.pack(">4i", 0x803, len(images), 32, 32)
-            (folder / f"{split}-images-idx3-ubyte").write_bytes(header + images[:, 0].tobytes())
-            header = struct.pack(">2i", 0x801, len(images))
-            (folder / f"{split}-labels-idx1-ubyte").write_bytes(header + bytes(targets))
-    else:
-        folder = Path("caltech101/101_ObjectCategories")
-        save(folder / "BACKGROUND_Google/image_0001.jpg")
-        for number, target in enumerate(targets):
-            save(folder / f"{'abc'[target]}/image_{number // 3 + 1:04}.jpg")
-
-
 @pytest.mark.parametrize("name", ["CIFAR10", "CIFAR100", "SVHN", "FashionMNIST", "Caltech101"])
 def test_ready_datamodules_read_the_published_formats(name, monkeypatch):
-    for module in ("cifar", "svhn"):
-        monkeypatch.setattr(f"torchvision.datasets.{module}.check_integrity", lambda *_: True)
-    images = np.random.default_rng(0).integers(256, size=(21, 3, 32, 32), dtype=np.uint8)
-    _write_published_files(name, images, [number % 3 for number in range(21)])
+    images = write_published_files(name, monkeypatch)
     data = getattr(datamodules, f"{name}DataModule")(".", download=False, val_size=2)
     network = SmallConvNet(10, channels=1 if name == "FashionMNIST" else 3, width=2)
     loop, _, _ = toy.run(COD(), [4, 8], Supervised(network), data, 1)
@@ -186,3 +153,15 @@ def test_ready_datamodules_read_the_published_formats(name, monkeypatch):
     if name != "Caltech101":
         image, target = data.datasets.splits.test[4]
         assert (image[0].tolist(), target) == (images[4, 0].tolist(), 1)
+
+
+def test_cityscapes_keeps_the_19_evaluated_classes(monkeypatch):
+    stored = torch.from_numpy(write_published_files("Cityscapes", monkeypatch)[0, 0] % 34)
+    _, mask = datamodules.CityscapesDataModule(".").datasets.scoring[0]
+    assert mask.unique().tolist() == [*range(19), 255]
+    road, bicycle, parking = 7, 33, 9
+    assert [mask[stored == each].unique().item() for each in (road, bicycle, parking)] == [
+        0,
+        18,
+        255,
+    ]
