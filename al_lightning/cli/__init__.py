@@ -12,13 +12,17 @@ def _parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="run the whole loop on digits, with no download")
     demo.add_argument("--plot", type=Path, default=Path("demo.png"), help="where to save the plot")
     demo.add_argument("--seeds", type=int, default=3, help="how many times to repeat it")
+    commands.add_parser("fit", help="train from a config file or a paper's preset", add_help=False)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
-    options = vars(parser.parse_args(arguments))
-    command = options.pop("command")
+    known, rest = parser.parse_known_args(arguments)
+    command = known.command
+    # LightningCLI reads the arguments of `fit` itself.
+    options = {"arguments": rest} if command == "fit" else vars(parser.parse_args(arguments))
+    options.pop("command", None)
     try:
         import_module(f"al_lightning.cli.{command}").run(**options)
     except (ValueError, OSError) as error:

@@ -8,7 +8,8 @@ from al_lightning.core.namespaces import pl
 
 
 def quiet_trainer(**options: Any) -> "pl.Trainer":
-    logging.getLogger(pl.__name__).setLevel(logging.ERROR)
+    for name in ("pytorch_lightning", "lightning_fabric", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module=r"(pytorch_)?lightning")
     silent: dict[str, Any] = {
         "max_epochs": -1,

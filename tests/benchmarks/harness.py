@@ -27,7 +27,9 @@ def arguments(description, **options):
         help="finished runs are kept here and not repeated",
     )
     for name, choices in options.items():
-        parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
+        parser.add_argument(
+            f"--{name}", nargs="+", type=type(choices[0]), choices=choices, default=choices
+        )
     torch.set_num_threads(1)
     return parser.parse_args()
 
@@ -40,13 +42,15 @@ def _loaded(data, name):
     return FashionMNISTDataModule(data)
 
 
-def images(data, name, development=False, **options):
+def images(data, name, development=False, size=None, **options):
     """A fresh pool over images that are decoded once. Development never sees the test set."""
     loaded = _loaded(data, name)
     train, test = loaded.datasets.splits.train, loaded.datasets.splits.test
-    if development:
-        order = torch.randperm(len(train), generator=torch.Generator().manual_seed(0))
-        train, test = TensorDataset(*train[order[5000:]]), TensorDataset(*train[order[:5000]])
+    order = torch.randperm(len(train), generator=torch.Generator().manual_seed(0))
+    if development:  # other labels too, so that no default is fitted to those of the final runs
+        test, order = TensorDataset(*train[order[:5000]]), order[5000:]
+    if development or size:
+        train = TensorDataset(*train[order[:size]])
     options = {"views": loaded.views, "eval_batch_size": 128} | options
     return PoolDataModule(train, test=test, **options)
 
@@ -56,6 +60,10 @@ def fit(module, data, *callbacks, **options):
         trainer = quiet_trainer(callbacks=list(callbacks), default_root_dir=folder, **options)
         trainer.fit(module, datamodule=data)
     return trainer
+
+
+def accuracy(module, data):
+    return 100 * quiet_trainer().test(module, datamodule=data, verbose=False)[0]["test_accuracy"]
 
 
 def remembered(results, run):

@@ -1,0 +1,26 @@
+# Learning Loss on CIFAR-10, as the TOD paper runs this baseline.
+model:
+  class_path: LearningLoss
+  init_args:
+    network: {class_path: ResNet18, init_args: {classes: 10}}
+    optimizer:
+      class_path: torch.optim.SGD
+      init_args: {lr: 0.1, momentum: 0.9, weight_decay: 5.0e-4}
+    decay_all: true
+    schedule: {class_path: al_lightning.ops.ramps.Steps}
+data:
+  class_path: CIFAR10DataModule
+  init_args:
+    batch_size: 128
+    views:
+      class_path: ImageViews
+      init_args: {mean: [0.491, 0.482, 0.447], std: [0.247, 0.243, 0.262], reflect: false}
+trainer:
+  max_epochs: -1
+  callbacks:
+    - class_path: Acquisition
+      init_args:
+        selector: PredictedLoss
+        budgets: [5000, 7500, 10000, 12500, 15000, 17500, 20000]
+        epochs_per_cycle: 200
+        candidates: 25000

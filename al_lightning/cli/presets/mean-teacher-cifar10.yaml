@@ -1,0 +1,29 @@
+# Mean Teacher on CIFAR-10 with 4,000 random labels, for 150,000 steps.
+model:
+  class_path: MeanTeacher
+  init_args:
+    network: {class_path: CNN13, init_args: {classes: 10}}
+    weight: 100
+    ramp_up: 0.2667
+    beta1_ramp_down: 0.1667
+    ema_decay: 0.999
+    optimizer: {class_path: torch.optim.Adam, init_args: {lr: 0.003}}
+    schedule: {class_path: al_lightning.ops.ramps.Ramps}
+data:
+  class_path: CIFAR10DataModule
+  init_args:
+    # The paper draws batches of 100 from all images; these are its expected shares.
+    batch_size: 8
+    unlabeled_batch_size: 92
+    eval_batch_size: 500
+    steps_per_epoch: 500
+    whiten: true
+    views: {class_path: ImageViews, init_args: {shift: 2}}
+trainer:
+  max_epochs: -1
+  callbacks:
+    - class_path: Acquisition
+      init_args:
+        selector: Random
+        budgets: [4000]
+        epochs_per_cycle: 300
