@@ -4,6 +4,7 @@ They come from a matrix product, which loses the digits that all rows share. Pas
 `centred` first if they may lie far from the origin.
 """
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -16,7 +17,7 @@ TILE = 2048
 def rescale_(values: Tensor) -> Tensor:
     """Scale in place by a power of two, which rounds nothing, so that squares fit in float32."""
     low, high = values.aminmax()
-    exponent = int(torch.maximum(-low, high).frexp().exponent)
+    _, exponent = math.frexp(max(-float(low), float(high)))
     return values.mul_(2.0 ** -max(exponent, -126))
 
 
@@ -26,7 +27,8 @@ def centred(features: Tensor, *, unit_length: bool = False) -> Tensor:
     if unit_length:
         rescale_(points).div_(points.norm(dim=1, keepdim=True).clamp_min(1e-30))
     # Any central point will do, and one wild row cannot drag a median away.
-    return points.sub_(points[:: len(points) // 128 + 1].median(0).values)
+    spaced = points[:: len(points) // 128 + 1]
+    return points.sub_(spaced.quantile(0.5, dim=0, interpolation="lower"))
 
 
 def squared_norms(points: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from al_lightning.ops.neighbours import nearest_neighbours
 from al_lightning.selection.settings import require_positive
 
 _COLUMNS = ("neighbours", "passes", "strength", "power", "momentum", "horizon", "radius")
-_PRESETS = {
+_PRESETS: dict[str, tuple[Any, ...]] = {
     "cifar10": (400, 10, 0.5, 0.5, 0.9, None, 4.0),
     "cifar100": (400, 10, 1.0, 1.0, 0.9, None, 1.0),
     "imagenet-moco": (20, 2, 1.5, 0.5, 0.0, 128, None),
