@@ -1,5 +1,6 @@
 """From a pool of samples to batches."""
 
+from al_lightning.datamodules.domain_shift import DomainShiftDataModule
 from al_lightning.datamodules.folder import ImageFolderDataModule
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.segmentation import CityscapesDataModule, SegmentationFolderDataModule
@@ -16,6 +17,7 @@ __all__ = [
     "CIFAR100DataModule",
     "Caltech101DataModule",
     "CityscapesDataModule",
+    "DomainShiftDataModule",
     "FashionMNISTDataModule",
     "ImageFolderDataModule",
     "PoolDataModule",

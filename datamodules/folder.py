@@ -11,8 +11,10 @@ import numpy as np
 import torch
 from torch.utils.data import TensorDataset
 
-from al_lightning.core.pool import Pool, brief
-from al_lightning.datamodules.images import ImageFiles, find_images, open_image, read_all
+from al_lightning.core.files import find_images
+from al_lightning.core.pool import Pool
+from al_lightning.core.text import brief
+from al_lightning.datamodules.images import ImageFiles, open_image, read_all
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
 from al_lightning.ops.views import ImageViews
@@ -94,6 +96,13 @@ class ImageFolderDataModule(PoolDataModule):
                 )
             others[split], _ = self.images_in(folder, found, targets)
         return replace(self.given, train=train, names=names, classes=classes, **others)
+
+    @property
+    def folder(self) -> Path:
+        return self.root.absolute()
+
+    def picture(self, position: int) -> Any:
+        return open_image(self.root / str(self.pool.ids(torch.tensor([position]))[0]), least=448)
 
     def images_in(
         self, root: Path, names: list[str], targets: list[int] | None

@@ -1,8 +1,7 @@
 """Finding and decoding image files."""
 
-import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -13,45 +12,22 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torch.utils.data import Dataset
 
-SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+from al_lightning.core.files import MOST_IMAGE_BYTES, check_size
+
 MOST_PIXELS = 80_000_000
-MOST_BYTES = 500_000_000
 
 
-def find_images(root: Path) -> list[str]:
-    """The sorted relative paths of the images below `root`, apart from hidden ones."""
-    if not root.is_dir():
-        raise FileNotFoundError(f"There is no folder {root}.")
-    names, visited = [], set()
-    for folder, subfolders, files in os.walk(root, followlinks=True):
-        real = Path(folder).resolve()
-        if real in visited:  # a link back to a parent would never end
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if _visible(name))
-        prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
-        names += [
-            prefix + name
-            for name in files
-            if _visible(name) and name[name.rfind(".") :].lower() in SUFFIXES
-        ]
-    return sorted(names)
+def open_image(path: Path, size: tuple[int, int] | None = None, least: int = 0) -> Image.Image:
+    """An upright RGB image. With a (height, width), scaled to cover it and cropped centrally.
 
-
-def _visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
-
-
-def open_image(path: Path, size: tuple[int, int] | None = None) -> Image.Image:
-    """An upright RGB image. With a (height, width), scaled to cover it and cropped centrally."""
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"the file is over the limit of {MOST_BYTES:,} bytes")
+    Without one, a JPEG may come out reduced, to no less than `least` pixels a side.
+    """
+    check_size(path, MOST_IMAGE_BYTES)
     with Image.open(path) as file:
         if file.width * file.height > MOST_PIXELS:
             raise ValueError(f"the image is over the limit of {MOST_PIXELS:,} pixels")
-        if size:
-            file.draft(None, (max(size), max(size)))  # JPEG decodes several times faster small
+        if least := max(size or (least,)):
+            file.draft(None, (least, least))  # JPEG decodes several times faster small
         file.load()
         ImageOps.exif_transpose(file, in_place=True)
     image: Image.Image = file
@@ -70,8 +46,19 @@ def to_tensor(image: Image.Image) -> Tensor:
     return torch.from_numpy(np.array(image)).permute(2, 0, 1)
 
 
+def as_picture(inputs: Any) -> Image.Image | None:
+    """An image, or a (C, H, W) tensor stretched to its own range, as RGB."""
+    if isinstance(inputs, Mapping):
+        return next(filter(None, map(as_picture, inputs.values())), None)
+    if isinstance(inputs, Tensor) and inputs.ndim == 3 and len(inputs) in (1, 3):
+        if inputs.dtype != torch.uint8:
+            inputs = (inputs - inputs.min()) / (inputs.max() - inputs.min() + 1e-12) * 255
+        inputs = Image.fromarray(inputs.byte().expand(3, -1, -1).permute(1, 2, 0).cpu().numpy())
+    return inputs.convert("RGB") if isinstance(inputs, Image.Image) else None
+
+
 def read_all(
-    root: Path, names: Sequence[str], use: Callable[[int, Path], object]
+    root: Path, names: Sequence[str], use: Callable[[int, Path], object], chunk: int = 256
 ) -> dict[str, str]:
     """Call `use` on each file, in threads, and return the reason for each that failed."""
 
@@ -85,7 +72,7 @@ def read_all(
                 failures[names[row]] = str(error).replace(str(root / names[row]), names[row])
         return failures
 
-    chunks = [range(len(names))[start : start + 256] for start in range(0, len(names), 256)]
+    chunks = [range(len(names))[start : start + chunk] for start in range(0, len(names), chunk)]
     with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as threads:
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         return {name: why for part in threads.map(attempt, chunks) for name, why in part.items()}

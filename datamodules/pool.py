@@ -5,6 +5,7 @@ import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from al_lightning.core import internals
 from al_lightning.core.pool import Label, Pool
 from al_lightning.core.task import Multiclass, Task, as_task
 from al_lightning.datamodules.content import fingerprint, innermost
+from al_lightning.datamodules.images import as_picture
 from al_lightning.datamodules.readers import Reader, TrainingSet
 from al_lightning.datamodules.samplers import InOrder, Shuffled
 from al_lightning.datamodules.splits import Datasets, Splits, Transform
@@ -44,10 +46,11 @@ class PoolDataModule(TransferHooks):
         extra: unlabeled samples to learn from, which are never offered for labeling.
         labeled: the ids that start with their dataset's target, or a mapping from id to label.
         classes: class names in the order of the logits; by default, the dataset's `classes`.
+        new_classes: whether an oracle may answer with a name that is not among them.
         task: "multiclass", "segmentation", "binary", "multilabel", "regression" or a Task.
         target_key: where an item holds its target; by default second, or under a usual key.
         batch_size: labeled samples in a batch, on each rank.
-        unlabeled_batch_size: unlabeled samples in a batch; by default, as many.
+        unlabeled_batch_size: by default as many, or what the method prefers.
         eval_batch_size: for scoring and evaluation; by default, `batch_size`.
         steps_per_epoch: that many full batches. By default an epoch is one pass over the labeled
             samples; a semi-supervised method extends it towards a pass over the pool, up to 200.
@@ -69,6 +72,7 @@ class PoolDataModule(TransferHooks):
         extra: Dataset[Any] | None = None,
         labeled: Iterable[Any] | Mapping[Any, Any] | None = None,
         classes: Sequence[str] | None = None,
+        new_classes: bool = False,
         task: Task | str = "multiclass",
         target_key: int | str | None = None,
         batch_size: int = 64,
@@ -93,7 +97,7 @@ class PoolDataModule(TransferHooks):
             raise ValueError(f"classes must be a list of distinct names, not {classes!r}.")
         self.task = as_task(task)
         self.batch_size, self.steps_per_epoch, self.seed = batch_size, steps_per_epoch, seed
-        self.unlabeled_batch_size = unlabeled_batch_size or batch_size
+        self.unlabeled_batch_size, self.new_classes = unlabeled_batch_size, new_classes
         self.eval_batch_size = eval_batch_size or batch_size
         self.num_workers, self.pin_memory = num_workers, pin_memory
         self.persistent_workers = persistent_workers and num_workers > 0
@@ -135,14 +139,16 @@ class PoolDataModule(TransferHooks):
 
     @cached_property
     def pool(self) -> Pool:
-        splits = self.datasets.splits
-        classes = splits.classes
-        if classes is None and isinstance(self.task, Multiclass):
-            classes = _own_classes(splits.train)
-        pool = Pool(len(splits.train), splits.names, classes)
+        pool = self.new_pool(self.datasets.splits)
         if self._labeled is not None:
             pool.add(self._starting_labels(pool, self._labeled), cycle=0)
         return pool
+
+    def new_pool(self, splits: Splits) -> Pool:
+        classes = splits.classes
+        if classes is None and isinstance(self.task, Multiclass):
+            classes = _own_classes(splits.train)
+        return Pool(len(splits.train), splits.names, classes, self.new_classes)
 
     def _starting_labels(self, pool: Pool, given: Any) -> dict[int, Label]:
         if not isinstance(given, Mapping):
@@ -188,12 +194,29 @@ class PoolDataModule(TransferHooks):
         extra = self.datasets.splits.extra
         return len(self.pool) + (0 if extra is None else len(extra))
 
+    @property
+    def augments(self) -> bool:
+        """Whether two weak views of a sample can differ."""
+        own_weak_view = type(self.views).weak is not Views.weak
+        return (
+            own_weak_view
+            or self.datasets.augmented
+            or self._transforms["weak"] is not self._transforms["plain"]
+        )
+
     def reveal(self, positions: list[int]) -> list[Label]:
         return self._own_labels(self.pool, positions)
 
     def fingerprints(self, positions: list[int]) -> list[float]:
         split, dataset = self.datasets.layout.split, self.datasets.scoring
         return [fingerprint(split(dataset[position])[0]) for position in positions]
+
+    @property
+    def folder(self) -> Path | None:
+        return None
+
+    def picture(self, position: int) -> Any:
+        return as_picture(self.datasets.layout.split(self.datasets.scoring[position])[0])
 
     def batches(
         self, split: str, positions: Tensor, device: torch.device
@@ -214,25 +237,27 @@ class PoolDataModule(TransferHooks):
         return self._loader(Reader(read, len(positions)), batches, persistent=False)
 
     def train_dataloader(self) -> DataLoader[Any]:
-        pool = self.pool
-        labeled = pool.labeled
+        labels, labeled, unlabeled = self.streams()
         labeled_views, unlabeled_views = self.view_kinds
         if labeled_views and not len(labeled):
             raise ValueError(
-                "No sample has a label: pass labeled=, or add an Acquisition callback."
+                "No sample has a label: pass labeled=, or add an Acquisition callback whose first "
+                "budget is above 0."
             )
-        unlabeled = torch.cat([pool.unlabeled, torch.arange(len(pool), self.sample_count)])
+        neighbours = getattr(self.module, "neighbours", None)
         if not len(unlabeled) or not labeled_views:
             unlabeled = torch.cat([labeled, unlabeled])
 
         rank, ranks = self._rank
         sizes = (len(labeled), len(unlabeled))
+        # A method may prefer large batches, though not larger than all that there is.
+        preferred = min(getattr(self.module, "unlabeled_batch_size", 0), len(unlabeled))
         batch_sizes = (
             self.batch_size if labeled_views else 0,
-            self.unlabeled_batch_size if unlabeled_views else 0,
+            self.unlabeled_batch_size or max(preferred, self.batch_size) if unlabeled_views else 0,
         )
         steps = self.steps_per_epoch
-        labeled_pass = math.ceil(len(labeled) / ranks / self.batch_size)
+        labeled_pass = math.ceil(len(labeled) / ranks / self.batch_size) if labeled_views else 1
         if steps == "labeled":
             steps = labeled_pass
         elif steps is None and unlabeled_views:
@@ -244,10 +269,18 @@ class PoolDataModule(TransferHooks):
             max(self._restored_epoch, self.trainer.current_epoch if self.trainer else 0)
         )
 
-        reads = self.datasets.reads(labeled_views), self.datasets.reads(unlabeled_views, extra=True)
-        samples = TrainingSet(self._training_labels(), labeled, unlabeled, reads)
+        reads = (
+            self.datasets.reads(labeled_views, extra=len(labeled) > len(self.pool.labeled)),
+            self.datasets.reads(unlabeled_views, extra=bool(unlabeled.max() >= len(self.pool))),
+        )
+        samples = TrainingSet(labels, labeled, unlabeled, reads, unlabeled_views, neighbours)
         read = samples.for_method if self.feeds_method else samples.as_given
         return self._loader(Reader(read, len(labeled)), sampler, self.persistent_workers)
+
+    def streams(self) -> tuple[dict[int, Label], Tensor, Tensor]:
+        """The known labels, and the positions to train on with and without them."""
+        extra = torch.arange(len(self.pool), self.sample_count)
+        return self._training_labels(), self.pool.labeled, torch.cat([self.pool.unlabeled, extra])
 
     def val_dataloader(self) -> Any:
         return self._held_out_loader("val")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils.data import Dataset, get_worker_info
 
@@ -36,6 +37,8 @@ class TrainingSet:
         unlabeled: the positions of the unlabeled stream.
         reads: for each stream, the reads to make of each batch; one serves all views if reading
             is not random.
+        unlabeled_kinds: the views of the unlabeled stream.
+        neighbours: for each position, those from which its `neighbour` view is drawn.
     """
 
     def __init__(
@@ -44,7 +47,10 @@ class TrainingSet:
         labeled: Tensor,
         unlabeled: Tensor,
         reads: tuple[Sequence[Samples], Sequence[Samples]],
+        unlabeled_kinds: Sequence[str],
+        neighbours: Tensor | None,
     ) -> None:
+        self.unlabeled_kinds, self.neighbours = unlabeled_kinds, neighbours
         self.labels, self.labeled, self.unlabeled = labels, labeled, unlabeled
         self.labeled_reads, self.unlabeled_reads = reads
 
@@ -56,9 +62,18 @@ class TrainingSet:
         ids, other_ids = self.labeled[draw.labeled], self.unlabeled[draw.unlabeled]
         pairs = [read.layout.split(self._labeled(read, ids)) for read in self.labeled_reads]
         others = [
-            read.layout.split(read.without_targets(other_ids))[0] for read in self.unlabeled_reads
+            read.layout.split(read.without_targets(self._shown(other_ids, kind, draw.seed)))[0]
+            for read, kind in zip(self.unlabeled_reads, self.unlabeled_kinds, strict=False)
         ]
-        return Batch(ids, tuple(pair[0] for pair in pairs), pairs[0][1], other_ids, tuple(others))
+        labels = pairs[0][1] if pairs else ids
+        return Batch(ids, tuple(pair[0] for pair in pairs), labels, other_ids, tuple(others))
+
+    def _shown(self, ids: Tensor, kind: str, seed: int) -> Tensor:
+        if kind != "neighbour" or self.neighbours is None:
+            return ids
+        generator, (known, choices) = torch.Generator().manual_seed(seed), self.neighbours.shape
+        drawn = self.neighbours[ids % known, torch.randint(choices, ids.shape, generator=generator)]
+        return drawn.long().where(ids < known, ids)  # extra samples have only themselves
 
     def _labeled(self, samples: Samples, positions: Tensor) -> Any:
         return samples.with_labels(positions, [self.labels[each] for each in positions.tolist()])

@@ -65,7 +65,7 @@ class Shuffled(_Sharded):
     ) -> None:
         super().__init__(rank, ranks)
         self.sizes, self.batch_sizes, self.steps, self.seed = sizes, batch_sizes, steps, seed
-        self.one_pass = _batch_lengths(math.ceil(sizes[0] / ranks), batch_sizes[0])
+        self.one_pass = [] if steps else _batch_lengths(math.ceil(sizes[0] / ranks), batch_sizes[0])
 
     def __len__(self) -> int:
         return self.steps or len(self.one_pass)

@@ -1,7 +1,7 @@
 """A datamodule's datasets, checked and ready to read."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch.utils.data import ConcatDataset, IterableDataset
@@ -22,6 +22,8 @@ class Splits:
     test: Any = None
     scoring: Any = None
     extra: Any = None
+    more: dict[str, Any] = field(default_factory=dict)
+    """Further held-out sets, by the prefix of their metrics."""
     names: Sequence[str] | None = None
     classes: Sequence[str] | None = None
 
@@ -41,18 +43,18 @@ class Datasets:
         self.splits, self._transforms, self._collate = splits, transforms, collate
         self.layout = Layout.of(splits.train[0], target_key)
         self.has_targets = self.layout.split(splits.train[0])[1] is not None
-        given = {"val": splits.val, "test": splits.test}
+        given = {"val": splits.val, "test": splits.test, **splits.more}
         held_out = {name: dataset for name, dataset in given.items() if dataset is not None}
         for name, dataset in held_out.items():
             if self.layout.split(dataset[0])[1] is None:
                 raise ValueError(f"The {name} set has no targets. If it does, pass target_key=.")
         self.held_out = {name: self._samples(each, "plain") for name, each in held_out.items()}
 
-        self._augmented = is_augmented(splits.train, self.layout)
+        self.augmented = is_augmented(splits.train, self.layout)
         self.scoring = splits.scoring
         if self.scoring is None:
             self.scoring = splits.train
-            if self._augmented:
+            if self.augmented:
                 self.scoring = without_augmentation(splits.train, held_out.values(), self.layout)
         elif len(self.scoring) != len(splits.train) or is_augmented(self.scoring, self.layout):
             raise ValueError("scoring= must hold the training samples, in order and unaugmented.")
@@ -65,11 +67,17 @@ class Datasets:
 
     def reads(self, kinds: Sequence[str], extra: bool = False) -> list[Samples]:
         """One read for each view, or a single one where they would all be the same."""
-        fixed = not self._augmented and len(set(map(id, self._transforms.values()))) == 1
-        return [self.pool(kind, extra) for kind in (kinds[:1] if fixed else kinds)]
+        fixed = not self.augmented and len(set(map(id, self._transforms.values()))) == 1
+        shared = fixed and "neighbour" not in kinds
+        return [self.pool(kind, extra) for kind in (kinds[:1] if shared else kinds)]
 
     def _samples(self, dataset: Any, kind: str) -> Samples:
-        return Samples(dataset, self.layout, self._transforms[kind], self._collate)
+        return Samples(
+            dataset,
+            self.layout,
+            self._transforms.get(kind, self._transforms["strong"]),
+            self._collate,
+        )
 
 
 def _check_dataset(name: str, dataset: Any) -> None:

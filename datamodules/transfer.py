@@ -22,18 +22,22 @@ class TransferHooks(LightningDataModule):
         raise NotImplementedError
 
     @property
+    def module(self) -> Any:
+        return self.trainer.lightning_module if self.trainer else None
+
+    @property
     def feeds_method(self) -> bool:
-        return self.trainer is not None and hasattr(self.trainer.lightning_module, "labeled_views")
+        return hasattr(self.module, "labeled_views")
 
     @property
     def view_kinds(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The views of labeled and of unlabeled samples that the module trains on."""
-        module: Any = self.trainer.lightning_module if self.trainer else None
+        module = self.module
         return getattr(module, "labeled_views", ("weak",)), getattr(module, "unlabeled_views", ())
 
     def users_hook(self, name: str, batch: Any, *arguments: Any) -> Any:
         """Run the user's own version of a transfer hook."""
-        return getattr(self.trainer.lightning_module, name)(batch, *arguments)  # type: ignore[union-attr]
+        return getattr(self.module, name)(batch, *arguments)
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         assert self.trainer is not None

@@ -93,7 +93,7 @@ class WrappedDataModule(PoolDataModule):
 
     def _adopt_settings(self, loader: DataLoader[Any]) -> None:
         batch_size = self._options.get("batch_size", loader.batch_size or self.batch_size)
-        for name in ("batch_size", "unlabeled_batch_size", "eval_batch_size"):
+        for name in ("batch_size", "eval_batch_size"):
             setattr(self, name, self._options.get(name) or batch_size)
         for name in ("num_workers", "pin_memory", "persistent_workers"):
             setattr(self, name, self._options.get(name, getattr(loader, name)))

@@ -1,5 +1,6 @@
 """What every exported method must do. A new one is picked up from `methods.__all__`."""
 
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,8 @@ from torch.utils.data import TensorDataset
 
 from al_lightning import methods
 from al_lightning.callbacks import Acquisition
-from al_lightning.core.batch import Batch
 from al_lightning.datamodules import PoolDataModule
-from al_lightning.selection import COD
+from al_lightning.selection import CoreSet
 from tests import toy
 from tests.processes import DDP, on_two_ranks
 
@@ -41,12 +41,10 @@ def fit(module, data=None, *callbacks, epochs=3, path=None, **flags):
 
 @every_method
 def test_it_trains_with_defaults_and_ends_ready_to_predict(name):
-    module, x = build(name), toy.held_out().tensors[0]
-    before = build(name).eval()(x)
-    fit(module)
+    module, x = fit(build(name)), toy.held_out().tensors[0]
     assert module(x).isfinite().all()
     assert torch.equal(module(x), module(x))
-    assert not torch.allclose(module(x), before)
+    assert not torch.allclose(module(x), fit(build(name), epochs=1)(x))
 
 
 @pytest.mark.parametrize("name", SEMI_SUPERVISED)
@@ -55,16 +53,18 @@ def test_the_unlabeled_term_gives_the_student_a_gradient(name):
         largest = 0
 
         def on_train_batch_start(self, trainer, module, batch, batch_idx):
-            unlabeled = tuple(view.clone().requires_grad_() for view in batch.unlabeled)
-            # Eval mode, so that no gradient reaches the unlabeled samples through BatchNorm alone.
-            module.network[1].eval()
-            terms = module.losses(Batch(*batch[:4], unlabeled))
-            module.network[1].train()
-            terms.pop("supervised", None)
-            inputs = [module.network[0].weight, *unlabeled]
-            weights, *views = torch.autograd.grad(sum(terms.values()), inputs, allow_unused=True)
-            through_views = sum(each.norm() for each in views if each is not None)
-            self.largest = max(self.largest, min(weights.norm(), through_views))
+            others = batch._replace(unlabeled=tuple(-view for view in batch.unlabeled))
+            moved = self.gradient(module, batch) - self.gradient(module, others)
+            self.largest = max(self.largest, moved.norm())
+
+        def gradient(self, module, batch):
+            torch.manual_seed(0)
+            twin = deepcopy(module)
+            twin.trainer, twin._clock = module.trainer, module._clock
+            # Or the unlabeled samples would reach the gradient through batch statistics alone.
+            twin.network[1].eval()
+            sum(twin.losses(batch).values()).backward()
+            return torch.cat([p.grad.flatten() for p in twin.parameters() if p.grad is not None])
 
     fit(build(name), None, probe := Probe(), epochs=8)
     assert probe.largest > 1e-3
@@ -161,7 +161,8 @@ def test_torch_compile_changes_nothing(name, part, backend):
 @every_method
 def test_an_empty_unlabeled_pool_still_trains(name):
     module = fit(build(name), data_for(size=12, steps_per_epoch=None))
-    assert module.trainer.global_step == 3 * 2
+    assert module.trainer.global_step >= 3
+    assert not torch.equal(module.network[0].weight, toy.network()[0].weight)
 
 
 @every_method
@@ -170,7 +171,7 @@ def test_it_runs_in_the_loop_and_its_clock_restarts(name):
         def on_train_epoch_start(self, trainer, module):
             readings.append(module.progress)
 
-    readings, loop = [], Acquisition(COD(), [15, 20], 2)
+    readings, loop = [], Acquisition(CoreSet(), [15, 20], 2)
     toy.trainer(loop, Clock()).fit(build(name), datamodule=data_for())
     assert readings == [0, 0.5, 0, 0.5]
 

@@ -85,7 +85,7 @@ def test_the_ensemble_counts_a_sample_once_an_epoch(epochs):
 
 
 def test_extra_samples_are_learned_from_and_never_offered():
-    module = TemporalEnsembling(toy.network())
+    module = TemporalEnsembling(toy.network(), strong_views=False)
     data = toy.pool(20, extra=TensorDataset(toy.blobs(15, seed=3)[0]))
     loop, _, _ = toy.run(budgets=[10, 20], module=module, data=data)
     assert sorted(each for picks in toy.picks(loop) for each in picks) == list(range(20))

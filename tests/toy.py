@@ -12,7 +12,7 @@ from al_lightning.methods import Supervised
 from al_lightning.selection import Margin
 
 WIDTH, CLASSES = 6, 3
-REQUIRED = {}
+REQUIRED = {"ORCA": {"seen_classes": 3, "total_classes": 4}, "TQS": {"num_classes": 3}}
 """For methods that cannot be built from a network alone, their other arguments."""
 
 

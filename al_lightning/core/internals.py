@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
-from al_lightning.core.namespaces import pl
+import torch
+
+from al_lightning.core.namespaces import namespace_of, pl
 
 _MISSING = object()
 
@@ -72,6 +74,11 @@ def resume_from(trainer: Any, checkpoint: dict[str, Any]) -> None:
     trainer._checkpoint_connector._loaded_checkpoint = checkpoint
 
 
+def end_fit(trainer: Any) -> NoReturn:
+    """Before training has begun, have `fit` tear down and return as if it had finished."""
+    raise namespace_of(trainer).utilities.exceptions._TunerExitException
+
+
 def epochs_trained(trainer: Any) -> int:
     """How many epochs have run all their batches, whether or not their last hooks have run."""
     epochs, batches = trainer.fit_loop.epoch_progress, trainer.fit_loop.epoch_loop.batch_progress
@@ -98,3 +105,14 @@ def trains_in_child_processes(trainer: Any) -> bool:
 def built_by_cli() -> bool:
     """Whether LightningCLI is constructing a module, whose hyperparameters are then its config."""
     return pl.core.mixins.hparams_mixin._given_hyperparameters.get() is not None
+
+
+@contextmanager
+def inference(trainer: Any) -> Iterator[None]:
+    """No gradients, the Trainer's precision, and `trainer.training` off for hooks that augment."""
+    stage, trainer.predicting = trainer.state.stage, True
+    try:
+        with torch.no_grad(), trainer.precision_plugin.forward_context():
+            yield
+    finally:
+        trainer.state.stage = stage

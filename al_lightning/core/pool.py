@@ -1,17 +1,21 @@
 """Which samples have a label, and what it is."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from al_lightning.core.text import Names, brief
+
 SampleId: TypeAlias = int | str
 """A dataset position, or a relative path in a folder."""
 
 Label: TypeAlias = int | Tensor | None
 """A class number, a tensor, or None for a target that stays in the dataset, such as a mask."""
+
+_UNLABELED, _RESERVED = -1, -2
 
 
 class Pool:
@@ -22,16 +26,21 @@ class Pool:
     """
 
     def __init__(
-        self, size: int, names: Sequence[str] | None = None, classes: Sequence[str] | None = None
+        self,
+        size: int,
+        names: Sequence[str] | None = None,
+        classes: Sequence[str] | None = None,
+        new_classes: bool = False,
     ) -> None:
-        self.names = names
-        self.classes = None if classes is None else [str(name) for name in classes]
-        self.cycles = torch.full((size,), -1, dtype=torch.int32)
+        self.names, self.new_classes = names, new_classes
+        self.set_classes([] if classes is None and new_classes else classes)
+        self.cycles = torch.full((size,), _UNLABELED, dtype=torch.int32)
         self.labels: dict[int, Label] = {}
         self._positions = {name: position for position, name in enumerate(names or ())}
-        # Where two classes share a name, as in ImageNet, the name identifies neither.
-        self._numbers = _unambiguous(self.classes or ())
-        self._loose_numbers = _unambiguous(_loosen(name) for name in self.classes or ())
+
+    def set_classes(self, classes: Sequence[str] | None) -> None:
+        self.classes = None if classes is None else [str(name) for name in classes]
+        self._class_names = Names(self.classes or ())
 
     def __len__(self) -> int:
         return len(self.cycles)
@@ -42,7 +51,7 @@ class Pool:
 
     @property
     def unlabeled(self) -> Tensor:
-        return (self.cycles < 0).nonzero().flatten()
+        return (self.cycles == _UNLABELED).nonzero().flatten()
 
     def ids(self, positions: Tensor) -> list[SampleId]:
         listed = positions.tolist()
@@ -55,12 +64,18 @@ class Pool:
         return sample if 0 <= sample < len(self) else None
 
     def add(self, labels: Mapping[int, Label], cycle: int) -> None:
+        if (self.cycles[list(labels)] == _RESERVED).any():
+            raise ValueError("Some of these labels are of samples that are held out for testing.")
         self.labels.update(labels)
         self.cycles[list(labels)] = cycle
 
     def clear(self) -> None:
         self.labels.clear()
-        self.cycles.fill_(-1)
+        self.cycles.clamp_(max=_UNLABELED)
+
+    def reserve(self, positions: Tensor) -> None:
+        """Keep these samples out of training and selection."""
+        self.cycles[positions] = _RESERVED
 
     def known_classes(self, positions: Tensor) -> Tensor | None:
         """The class numbers at these labeled positions, or None if labels are not classes."""
@@ -77,7 +92,7 @@ class Pool:
             class_count: how many classes the network tells apart, if labels are classes.
         """
         if isinstance(value, str):
-            return self._class_named(value)
+            return self._class_named(value, class_count)
         if isinstance(value, int):
             return self._class_numbered(int(value), class_count)
         array = value.detach().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
@@ -91,14 +106,20 @@ class Pool:
 
     def decode(self, label: Label) -> Label | str:
         """The label with its class number replaced by the name, where that is unambiguous."""
-        if isinstance(label, int) and self.classes and self.classes[label] in self._numbers:
-            return self.classes[label]
+        if isinstance(label, int) and self.classes:
+            # Where two classes share a name, as in ImageNet, the name identifies neither.
+            name = self.classes[label]
+            return name if self._class_names.number(name) == label else label
         return label
 
-    def _class_named(self, name: str) -> int:
+    def _class_named(self, name: str, class_count: int | None) -> int:
         if self.classes is None:
             raise ValueError(f"{name!r} is a class name, but the datamodule has no classes=")
-        number = self._numbers.get(name, self._loose_numbers.get(_loosen(name)))
+        number = self._class_names.number(name)
+        room = class_count is None or len(self.classes) < class_count
+        if number is None and self.new_classes and room and name.strip():
+            number = len(self.classes)
+            self.set_classes([*self.classes, name.strip()])
         if number is None:
             raise ValueError(f"unknown class {name!r}; the classes are {brief(self.classes)}")
         return number
@@ -108,20 +129,3 @@ class Pool:
         if count is not None and not 0 <= number < count:
             raise ValueError(f"unknown class {number}; the classes are 0 to {count - 1}")
         return number
-
-
-def brief(items: Sequence[object], most: int = 10) -> str:
-    """The first few items, for a message."""
-    rest = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(map(repr, items[:most])) + rest
-
-
-def _loosen(name: str) -> str:
-    return name.strip().casefold()
-
-
-def _unambiguous(names: Iterable[str]) -> dict[str, int]:
-    numbers: dict[str, list[int]] = {}
-    for number, name in enumerate(names):
-        numbers.setdefault(name, []).append(number)
-    return {name: found[0] for name, found in numbers.items() if len(found) == 1}

@@ -54,6 +54,10 @@ class Pointwise(Selector):
     def score(self, scan: Scan) -> Tensor:
         """One number for each row; higher is more worth labeling."""
 
+    def parts(self, scan: Scan) -> dict[str, Tensor]:
+        """Named terms of the score. The loop logs their means over the pool and over the picks."""
+        return {}
+
     def pick(self, scan: Scan, count: int, generator: Generator) -> Tensor:
         scores = scan["score"] if "score" in scan else self.score(scan)
         # Shuffled first, or ties in a pool sorted by class would all go to one class.

@@ -1,6 +1,7 @@
 """What the loop asks of a datamodule."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import torch
@@ -31,6 +32,13 @@ class Source(Protocol):
 
     def fingerprints(self, positions: list[int]) -> list[float]:
         """A number for each sample's content, by which a ledger knows its pool."""
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the files are, if ids are relative paths."""
+
+    def picture(self, position: int) -> Any:
+        """A PIL image to show to people, or None if the sample is not one."""
 
     def batches(
         self, split: str, positions: Tensor, device: torch.device

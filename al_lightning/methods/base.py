@@ -34,6 +34,12 @@ class Method(LightningModule):
 
     labeled_views: tuple[str, ...] = ("weak",)
     unlabeled_views: tuple[str, ...] = ()
+    unlabeled_batch_size = 0
+    """How many unlabeled samples the method wants in a batch, unless the datamodule says."""
+    objects: tuple[str, ...] = ()
+    """A subclass's arguments that are not plain values, and so stay out of checkpoints."""
+    finds_classes = False
+    """Whether labels may name classes that it has no logit for yet."""
 
     def __init__(
         self,
@@ -50,7 +56,13 @@ class Method(LightningModule):
         if not isinstance(network, nn.Module):
             raise TypeError(f"{type(self).__name__} takes an nn.Module first, not {network!r}.")
         # Checkpoints hold plain values only, so that they load with weights_only.
-        objects = ["network", "optimizer", "schedule", *["task"] * isinstance(task, Task)]
+        objects = [
+            "network",
+            "optimizer",
+            "schedule",
+            *self.objects,
+            *["task"] * isinstance(task, Task),
+        ]
         self.save_hyperparameters(ignore=[] if internals.built_by_cli() else objects)
         self.network = network
         self.lr, self.weight_decay, self.decay_all = lr, weight_decay, decay_all
@@ -90,6 +102,10 @@ class Method(LightningModule):
     @property
     def datamodule(self) -> Any:
         return getattr(self.trainer, "datamodule", None)
+
+    def use_task(self, task: Task) -> None:
+        """For a method whose outputs mean the same whatever the datamodule says."""
+        self.task, self._task_from_data = task, False
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
@@ -170,10 +186,10 @@ class Method(LightningModule):
         return Batch(no_ids, (inputs,) * len(self.labeled_views), labels, no_ids, ())
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
-        self._evaluate("val", *batch)
+        self.evaluate("val", *batch)
 
     def test_step(self, batch: Any, batch_idx: int) -> None:
-        self._evaluate("test", *batch)
+        self.evaluate("test", *batch)
 
     def predict_step(self, batch: Any, batch_idx: int) -> Tensor:
         return self(batch[0] if isinstance(batch, list | tuple) else batch)
@@ -184,7 +200,7 @@ class Method(LightningModule):
     def on_test_epoch_end(self) -> None:
         self._log_metrics("test")
 
-    def _evaluate(self, split: str, inputs: Any, labels: Tensor) -> None:
+    def evaluate(self, split: str, inputs: Any, labels: Tensor) -> None:
         outputs = self(inputs).float()
         if split not in self._metrics:  # the first outputs tell how many classes there are
             self.task.check(outputs)

@@ -21,27 +21,37 @@ class Consistency(Method):
     Args:
         network: maps a batch of inputs to logits.
         weight: the full weight of the consistency term. That term is a mean over classes, so the
-            default grows with their number.
+            default is twice their number.
+        strong_views: make the trained prediction of an unlabeled sample from its strong view. The
+            papers use weak views only, which gain little in a short run.
         ramp_up: the share of each cycle over which the weight rises from zero.
         noise: Gaussian noise on float inputs, relative to the spread of each entry in the batch.
+            By default 0.15 if the datamodule has no augmentation, and otherwise none.
         beta1_ramp_down: the last share of each cycle over which Adam's β1 falls to 0.5.
     """
-
-    weight_per_class = 1.0
 
     def __init__(
         self,
         network: nn.Module,
         *,
         weight: float | None = None,
+        strong_views: bool = True,
         ramp_up: float = 0.3,
-        noise: float = 0.15,
+        noise: float | None = None,
         beta1_ramp_down: float = 0.0,
         **options: Any,
     ) -> None:
         super().__init__(network, **options)
-        self.weight, self.ramp_up, self.noise = weight, ramp_up, noise
-        self.beta1_ramp_down = beta1_ramp_down
+        self.weight, self.ramp_up = weight, ramp_up
+        self.noise, self._noise_from_data = noise or 0.0, noise is None
+        self.beta1_ramp_down, self.strong_views = beta1_ramp_down, strong_views
+        if strong_views:
+            self.unlabeled_views = ("strong", "weak")
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self._noise_from_data:
+            self.noise = 0.0 if getattr(self.datamodule, "augments", False) else 0.15
 
     def noisy(self, *views: Any) -> list[Any]:
         def add_noise(x: Tensor) -> Tensor:
@@ -57,9 +67,7 @@ class Consistency(Method):
         """The weighted term, as one mean over the labeled and the unlabeled samples."""
         pairs = zip(predictions, targets, strict=True)
         error = sum(F.mse_loss(ours, target, reduction="sum") for ours, target in pairs)
-        weight = (
-            self.weight_per_class * predictions[0].shape[1] if self.weight is None else self.weight
-        )
+        weight = 2.0 * predictions[0].shape[1] if self.weight is None else self.weight
         return self._ramp() * weight * error / sum(each.numel() for each in predictions)
 
     @torch.compiler.disable

@@ -13,14 +13,15 @@ class PiModel(Consistency):
 
     Args:
         network: maps a batch of inputs to logits.
-        detach: stop the gradient of the second pass; the authors do not.
+        detach: stop the gradient of the second pass. By default only with strong views; the
+            authors never do.
     """
 
     labeled_views = unlabeled_views = ("weak", "weak")
 
-    def __init__(self, network: nn.Module, *, detach: bool = False, **options: Any) -> None:
+    def __init__(self, network: nn.Module, *, detach: bool | None = None, **options: Any) -> None:
         super().__init__(network, **options)
-        self.detach = detach
+        self.detach = self.strong_views if detach is None else detach
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         first, second = (

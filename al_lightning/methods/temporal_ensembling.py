@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from al_lightning.core.batch import Batch
 from al_lightning.methods.consistency import Consistency
+from al_lightning.ops.nested import take
 
 
 class Ensemble(nn.Module):
@@ -72,24 +73,32 @@ class TemporalEnsembling(Consistency):
         self.ensemble = Ensemble(decay)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        logits = self.student(*self.noisy(batch.labeled[0], batch.unlabeled[0]))
+        # Strong views would blur the averages, so they go to half of the batch and are not noted.
+        count = len(batch.unlabeled_ids)
+        strong = count // 2 if self.strong_views else 0
+        views = [batch.labeled[0], take(batch.unlabeled[-1], range(count - strong))]
+        if strong:
+            views.append(take(batch.unlabeled[0], range(count - strong, count)))
+        logits = self.student(*self.noisy(*views))
         if logits[0].ndim > 2:
             raise ValueError(
                 "TemporalEnsembling would store a prediction for every pixel of the pool. Use "
                 "MeanTeacher or TOD for dense outputs."
             )
         predictions = torch.cat(self.predictions(logits))
-        targets = self._targets(torch.cat([batch.labeled_ids, batch.unlabeled_ids]), predictions)
+        targets = self._targets(
+            torch.cat([batch.labeled_ids, batch.unlabeled_ids]), predictions, strong
+        )
         return {
             "supervised": self.task.loss(logits[0], batch.labels),
             "consistency": self.consistency([predictions], [targets]),
         }
 
     @torch.compiler.disable
-    def _targets(self, ids: Tensor, predictions: Tensor) -> Tensor:
+    def _targets(self, ids: Tensor, predictions: Tensor, strong: int) -> Tensor:
         self.ensemble.fit_to(self.datamodule.sample_count, predictions)
         targets = self.ensemble.targets(ids, predictions)
-        self.ensemble.note(ids, predictions)
+        self.ensemble.note(ids[: len(ids) - strong], predictions[: len(ids) - strong])
         # Here and not in an epoch hook, which checkpoints made after validation would precede.
         if self.trainer.is_last_batch:
             self.ensemble.close_epoch(

@@ -31,6 +31,12 @@ def centred(features: Tensor, *, unit_length: bool = False) -> Tensor:
     return points.sub_(spaced.quantile(0.5, dim=0, interpolation="lower"))
 
 
+def unit_length(rows: Tensor) -> Tensor:
+    """Each row scaled to length 1, even if its squares would not fit in float32."""
+    rows = rows / rows.detach().abs().amax(1, keepdim=True).clamp_min(1e-37)
+    return torch.nn.functional.normalize(rows)
+
+
 def squared_norms(points: Tensor) -> Tensor:
     return torch.linalg.vector_norm(points, dim=-1).square()
 

@@ -22,10 +22,8 @@ class TimmEncoder(nn.Module):
 
     def __init__(self, name: str, size: int | None = None) -> None:
         super().__init__()
-        try:
-            import timm
-        except ImportError:
-            raise ImportError("An encoder by name needs timm: run `pip install timm`.") from None
+        import timm  # slow to import, and often unused
+
         try:
             described: Any = timm.models.get_pretrained_cfg(name)
         except RuntimeError:

@@ -153,3 +153,33 @@ COLOUR_OPERATIONS: dict[str, Operation] = {
     "posterize": _posterize,
     "solarize": _solarize,
 }
+
+
+def random_resized_crops(images: Tensor, smallest: float) -> Tensor:
+    """Float images, each a mirrored or plain crop of at least `smallest` of the area."""
+    area, ratio, across, down, mirror = torch.rand(5, len(images))
+    area, ratio = smallest + (1 - smallest) * area, (4 / 3) ** (2 * ratio - 1)
+    width, height = (area * ratio).sqrt().clamp_max(1), (area / ratio).sqrt().clamp_max(1)
+    zero = torch.zeros(len(images))
+    top = [width * (mirror - 0.5).sign(), zero, (1 - width) * (2 * across - 1)]
+    matrices = torch.stack([*top, zero, height, (1 - height) * (2 * down - 1)], 1).view(-1, 2, 3)
+    grid = F.affine_grid(_to(matrices, images), list(images.shape), align_corners=False)
+    return F.grid_sample(images.float(), grid, padding_mode="border", align_corners=False)
+
+
+def jitter_colours(images: Tensor) -> Tensor:
+    """SimCLR's colour distortion of float images from 0 to 255, as uint8."""
+    count = len(images)
+    amounts = (2 * torch.rand(4, count) - 1) * (torch.rand(count) < 0.8)
+    brightness, contrast, saturation = (_each(1 + 0.4 * each, images) for each in amounts[:3])
+    images = (images * brightness).clamp_(0, 255)
+    images = _luminance(images).mean((2, 3), keepdim=True).lerp(images, contrast).clamp_(0, 255)
+    if images.shape[1] == 3:
+        # Hue turns about the grey axis, by up to a tenth of the circle.
+        angle, grey = _each(0.2 * math.pi * amounts[3], images), images.mean(1, keepdim=True)
+        across = (images.roll(1, 1) - images.roll(-1, 1)) / 3**0.5
+        images = grey + (images - grey) * angle.cos() + across * angle.sin()
+        images = _luminance(images).lerp(
+            images, saturation * _each(torch.rand(count) >= 0.2, images)
+        )
+    return images.clamp_(0, 255).byte()

@@ -22,7 +22,7 @@ def columns(batch: Any) -> Iterator[Any]:
 
 def take(batch: Any, rows: Sequence[int]) -> Any:
     if isinstance(batch, Tensor):
-        return batch[list(rows)]
+        return batch[rows.start : rows.stop] if isinstance(rows, range) else batch[list(rows)]
     if isinstance(batch, Mapping):
         return {key: take(part, rows) for key, part in batch.items()}
     if isinstance(batch, Arguments):

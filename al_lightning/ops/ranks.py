@@ -91,3 +91,21 @@ def mean_over_ranks(values: Tensor) -> Tensor:
         return values
     dist.all_reduce(total := values.detach().clone())
     return total / count
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor) -> Tensor:
+        parts = [torch.empty_like(rows) for _ in range(_world_size())]
+        dist.all_gather(parts, rows)
+        return torch.cat(parts)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        dist.all_reduce(total := gradient.clone(memory_format=torch.contiguous_format))
+        return total.chunk(_world_size())[dist.get_rank()]
+
+
+def rows_of_all_ranks(rows: Tensor) -> Tensor:
+    """During training, the whole batch. A loss on it trains as it would in one process."""
+    return rows if _world_size() == 1 else _Gather.apply(rows.contiguous())

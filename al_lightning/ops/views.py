@@ -8,7 +8,13 @@ import torch
 from torch import Tensor
 
 from al_lightning.ops.calling import map_input
-from al_lightning.ops.image_operations import cut_out, rand_augment, random_windows
+from al_lightning.ops.image_operations import (
+    cut_out,
+    jitter_colours,
+    rand_augment,
+    random_resized_crops,
+    random_windows,
+)
 
 
 class Views:
@@ -25,6 +31,14 @@ class Views:
 
     def strong(self, inputs: Any) -> Any:
         return self.weak(inputs)
+
+    def contrastive(self, inputs: Any) -> Any:
+        """For SimCLR."""
+        return self.strong(inputs)
+
+    def neighbour(self, inputs: Any) -> Any:
+        """For USL-T, whose datamodule has put a nearby sample in each sample's place."""
+        return self.strong(inputs)
 
     def __call__(
         self, inputs: Sequence[Any], kinds: Sequence[str], labels: Any
@@ -104,6 +118,9 @@ class ImageViews(Views):
         return self.plain(
             cut_out(rand_augment(self._moved(_pixels(inputs)), self.operations), self.cutout)
         )
+
+    def contrastive(self, inputs: Tensor) -> Tensor:
+        return self.plain(jitter_colours(random_resized_crops(_pixels(inputs), smallest=0.2)))
 
     def _moved(self, images: Tensor, size: tuple[int, int] | None = None) -> Tensor:
         shift = images.shape[2] // 8 if self.shift is None else self.shift

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from al_lightning.core.pool import brief
 from al_lightning.core.scan import Scan, broken_rows
 from al_lightning.core.selector import Selector
 from al_lightning.core.task import Task, as_task
+from al_lightning.core.text import brief
 
 
 def select(

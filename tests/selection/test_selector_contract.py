@@ -25,7 +25,7 @@ every_feature_reader = over([each for each in SELECTORS if "features" in each.ne
 
 
 def row_shape(name):
-    if name == "dropout_logits":
+    if name in ("dropout_logits", "committee_logits"):
         return (3, 4)
     if name.endswith("logits"):
         return (4,)

@@ -1,0 +1,60 @@
+"""Finding, identifying and safely writing files. Nothing here imports torch."""
+
+import hashlib
+import os
+from pathlib import Path
+
+SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+MOST_IMAGE_BYTES = 500_000_000
+
+
+def find_images(root: Path) -> list[str]:
+    """The sorted relative paths of the images below `root`, apart from hidden ones."""
+    if not root.is_dir():
+        raise FileNotFoundError(f"There is no folder {root}.")
+    names, visited = [], set()
+    for folder, subfolders, files in os.walk(root, followlinks=True):
+        real = Path(folder).resolve()
+        if real in visited:  # a link back to a parent would never end
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if _visible(name))
+        prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
+        names += [
+            prefix + name
+            for name in files
+            if _visible(name) and name[name.rfind(".") :].lower() in SUFFIXES
+        ]
+    return sorted(names)
+
+
+def _visible(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def content_digest(path: Path, most: int | None = MOST_IMAGE_BYTES) -> str:
+    """The same for every copy of a file, whatever its name."""
+    if most is not None:
+        check_size(path, most)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def check_size(path: Path, most: int) -> None:
+    if path.stat().st_size > most:
+        raise ValueError(f"{path} is over the limit of {most:,} bytes.")
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    """After a crash or a full disk, the file is either the old one or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,33 @@
+"""Names as people type them, and lists of them in messages."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+
+def brief(items: Sequence[object], most: int = 10) -> str:
+    """The first few items, for a message."""
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + rest
+
+
+def loosen(name: str) -> str:
+    """The same for names that differ only in letter case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+class Names:
+    """Finds a name exactly, or else loosely where only one name fits."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact: dict[str, list[int]] = {}
+        self._loose: dict[str, list[int]] = {}
+        for number, name in enumerate(names):
+            self._exact.setdefault(name, []).append(number)
+            self._loose.setdefault(loosen(name), []).append(number)
+
+    def candidates(self, name: str) -> list[int]:
+        return self._exact.get(name) or self._loose.get(loosen(name), [])
+
+    def number(self, name: str) -> int | None:
+        found = self.candidates(name)
+        return found[0] if len(found) == 1 else None

@@ -1,0 +1,61 @@
+"""The base of methods that put heads of their own on an encoder."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+
+from al_lightning.core import internals
+from al_lightning.methods.base import Method
+from al_lightning.ops.calling import as_vectors, in_mode, logits_of
+from al_lightning.ops.nested import map_floats
+from al_lightning.ops.ranks import Ranks, in_order
+
+
+class OnEncoder(Method):
+    """`network` gives features; for embeddings it is `nn.Identity()`.
+
+    The heads learn their input width from the first sample, or from a checkpoint.
+    """
+
+    extras: tuple[str, ...] = ()
+    """What to ask `scan` for, so that every head runs."""
+
+    def __init__(self, network: nn.Module, **options: Any) -> None:
+        super().__init__(network, **options)
+        self.ranks = Ranks()
+
+    def encode(self, inputs: Any) -> Tensor:
+        return as_vectors(logits_of(self.network, inputs))
+
+    def encode_together(self, *views: Any) -> Tensor:
+        return torch.cat([as_vectors(each) for each in self.student(*views)])
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage != "fit":
+            return
+        if not hasattr(self.datamodule, "pool"):
+            raise TypeError(f"{type(self).__name__} needs unlabeled data: use a PoolDataModule.")
+        self.ranks = Ranks(self.global_rank, self.trainer.world_size)
+        if any(map(is_lazy, self.parameters())):
+            with internals.inference(self.trainer):
+                inputs, _ = next(self.datamodule.batches("pool", torch.arange(1), self.device))
+            # The Trainer has not yet changed the precision of the weights.
+            with torch.no_grad(), in_mode(self, training=False):
+                self.scan(map_floats(lambda x: x.to(self.dtype), inputs), self.extras)
+
+    def over_pool(self, function: Callable[[Any], Tensor], positions: Tensor) -> Tensor:
+        """On rank 0, the function's rows for these sorted positions: in eval mode, unaugmented."""
+        share = self.ranks.share(positions)
+        self.ranks.copy_buffers_from_first(self)
+        with in_mode(self, training=False), internals.inference(self.trainer):
+            batches = self.datamodule.batches("pool", share, self.device)
+            rows = [function(inputs).float() for inputs, _ in batches]
+        parts = self.ranks.gather((share, {"rows": torch.cat(rows).cpu()} if rows else {}))
+        return in_order(parts, positions).get("rows", torch.empty(0))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "ranks": Ranks()}
