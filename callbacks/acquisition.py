@@ -9,8 +9,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
 from torchmetrics import Metric, MetricCollection
 
 from al_lightning.callbacks import checks
@@ -20,6 +18,7 @@ from al_lightning.callbacks.features import Features, frozen_features
 from al_lightning.callbacks.history import Record
 from al_lightning.callbacks.last_cycle import LastCycle
 from al_lightning.callbacks.predictor import Predict, Predictor
+from al_lightning.callbacks.purchasing import Purchasing
 from al_lightning.callbacks.restart import Restart, copy_of_state
 from al_lightning.callbacks.scoring import Scorer
 from al_lightning.callbacks.state import RunState
@@ -29,6 +28,7 @@ from al_lightning.core import internals
 from al_lightning.core.namespaces import Callback, announce
 from al_lightning.core.oracle import Oracle
 from al_lightning.core.selector import Random, Selector
+from al_lightning.labels.people import People
 from al_lightning.ops.ranks import Ranks
 from al_lightning.ops.seeds import derive_seed, preserved_randomness, seed_globally
 
@@ -41,10 +41,13 @@ class Acquisition(Callback):
         budgets: the total number of labels that each cycle trains on.
         epochs_per_cycle: the length of a cycle, unless early stopping ends it sooner.
         first: picks while there is no trained model; by default, at random.
-        oracle: gives the labels of a list of ids. Without one, the dataset's targets are revealed.
+        oracle: a function from a list of ids to their labels, or `People`. Without one, the
+            dataset's targets are revealed.
         oracle_batch_size: ask for this many at a time, and store each answer before the next.
         ledger: the file for this run's labels; if it exists, the run goes on. By default a new
             one below the Trainer's `default_root_dir`.
+        validation: the share of each budget that goes on random samples to measure with. They are
+            not trained on, and give `val_accuracy` where the datamodule has no `val=` set.
         reset_weights: start each cycle from the initial weights.
         stop: a `Plateau` or `Target` that may end the run before the last budget.
         features: for selectors that need them: the name of the layer that outputs them, a row
@@ -62,9 +65,10 @@ class Acquisition(Callback):
         epochs_per_cycle: int = 10,
         *,
         first: Selector | None = None,
-        oracle: Oracle | None = None,
+        oracle: Oracle | People | None = None,
         oracle_batch_size: int | None = None,
         ledger: str | os.PathLike[str] | None = None,
+        validation: float = 0.0,
         reset_weights: bool = False,
         stop: StopRule | None = None,
         features: Features | None = None,
@@ -92,14 +96,21 @@ class Acquisition(Callback):
         ]:
             if value is not None and operator.index(value) < 1:
                 raise ValueError(f"{name} must be at least 1, not {value}.")
-        if oracle is not None and not callable(oracle):
+        if not 0 <= validation < 1:
+            raise ValueError(f"validation must be at least 0 and below 1, not {validation}.")
+        if isinstance(oracle, People):
+            ledger = ledger or oracle.ledger_path
+        elif oracle is not None and not callable(oracle):
             raise TypeError(f"oracle must be a function from ids to labels, not {oracle!r}.")
         self.budgets, self.epochs_per_cycle = checks.checked_budgets(budgets), epochs_per_cycle
         self.oracle, self.oracle_batch_size = oracle, oracle_batch_size
         self.reset_weights, self.stop, self.seed = reset_weights, stop, operator.index(seed)
         self.features, self.predict, self.candidates = features, predict, candidates
         self.metrics = MetricCollection([metrics]) if isinstance(metrics, Metric) else metrics
+        self.validation = validation
         self.stop_reason: str | None = None
+        self.waiting = False
+        """Whether the last fit ended to wait for people's answers."""
         self._given_ledger = None if ledger is None else Path(ledger)
         self._state = RunState()
         self._fit: ExitStack | None = None
@@ -128,11 +139,11 @@ class Acquisition(Callback):
         checks.check_limits(trainer, len(self.budgets), self.epochs_per_cycle)
         checks.check_callbacks(trainer, self, self.reset_weights)
         source = checks.checked_source(trainer, self.budgets, self.oracle is not None)
-        if self.stop and self.stop.monitor.startswith("val") and "val" not in source.held_out_sizes:
-            raise ValueError(f"Stopping on {self.stop.monitor} needs a val= set in the datamodule.")
+        checks.check_labeling(source, self.oracle, self.validation, self.stop)
         # Fitting the same objects again after a failure goes on with the same run.
         self._path = self.ledger_path if self._unfinished_on is source else self._given_ledger
         self._state, self.stop_reason, self._unfinished_on = RunState(), None, source
+        self.waiting = False
         self._trainer, self._restart = trainer, Restart(trainer)
         self._ranks = Ranks(trainer.global_rank, trainer.world_size)
         plan = self._plan(pl_module)
@@ -163,22 +174,40 @@ class Acquisition(Callback):
         )
         selectors = [self.first, self.selector][: len(self.budgets)]
         self._found = try_module(self.scorer, selectors, self.metrics, self.oracle is not None)
-        self._books = Bookkeeper(trainer, self._ranks)
+        people = self.oracle if isinstance(self.oracle, People) else None
+        self._books = Bookkeeper(trainer, self._ranks, people)
         self._fit.callback(self._books.close)
         self._books.open(self._path, state, self._plan(module))
+        checks.check_class_count(self.scorer.source, self._found.class_count)
+        self._purchasing = Purchasing(
+            self.scorer,
+            self._books,
+            self.oracle,
+            self.oracle_batch_size,
+            self._found.class_count,
+            self.validation,
+        )
         if self.reset_weights and state.initial_weights is None:
             state.initial_weights = copy_of_state(module)
         if self._resumed:
             announce(trainer, f"Going on with cycle {state.cycle} of the run in {state.ledger}")
         else:
             announce(trainer, f"Labels are kept in {state.ledger}")
-            self._acquire(0, self.first)
+            if not self._acquire(0, self.first):
+                self.on_train_end(trainer, module)
+                internals.end_fit(trainer)
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._plan_epochs()
         if self._state.trained:
             internals.close_restored_epoch(trainer)
-            self._end_cycle()
+            state, answers = self._state, self._books.holdings.answers
+            if state.cycle == len(self.budgets) - 1 and answers > state.answers:
+                # Answers have come since the last cycle, and no later one would train on them.
+                state.answers, state.history[state.cycle :] = answers, []
+                self._start_cycle(state.cycle)
+            else:
+                self._end_cycle()
         elif not self._resumed and trainer.global_step > 0:  # from another fit's checkpoint
             internals.close_restored_epoch(trainer)
             self._start_cycle(0)
@@ -226,6 +255,7 @@ class Acquisition(Callback):
         state.trained = True
         if len(state.history) <= state.cycle:
             self._record()
+            self._notify("on_cycle_end")
             if self._path is not None or trainer.checkpoint_callback is not None:
                 self._books.save_checkpoint(state)
         self.stop_reason = self.stop(state.history) if self.stop else None
@@ -236,7 +266,9 @@ class Acquisition(Callback):
             self._unfinished_on, trainer.should_stop = None, True
         elif not trainer.should_stop:
             state.seconds, self._started = 0.0, time.perf_counter()
-            self._acquire(state.cycle + 1, self.selector)
+            if not self._acquire(state.cycle + 1, self.selector):
+                trainer.should_stop = True
+                return
             if "previous_logits" in self.selector.needs:
                 self._last_cycle.remember(self.scorer.predictor, self.scorer.kept)
                 state.previous_weights, self.scorer.kept = self._last_cycle.weights, None
@@ -255,34 +287,37 @@ class Acquisition(Callback):
         total = self._state.first_epoch + remaining
         self._fit.enter_context(internals.epoch_limit(self._trainer, total))
 
-    def _acquire(self, cycle: int, selector: Selector) -> None:
-        scored = False
+    def _acquire(self, cycle: int, selector: Selector) -> bool:
+        """Whether the cycle's labels are in. If not, the run is to end and wait for people."""
+        seed = derive_seed(self.seed, cycle)
+        request, scored = self._purchasing.request(cycle, self.budgets[cycle], selector, seed)
+        if scored and cycle:
+            self._notify("on_pool_scored")
+        self.waiting = not self._purchasing.buy(cycle, request)
+        if isinstance(self.oracle, People) and self.waiting:
+            self.stop_reason = (
+                f"it is waiting for {self._books.holdings.pending} labels. The request is in "
+                f"{self.oracle.folder}; run it again when answers have come"
+            )
+        else:
+            self._state.picks, self._state.answers = request.samples, self._books.holdings.answers
+        return not self.waiting
 
-        def pick() -> Tensor:
-            nonlocal scored
-            count = self.budgets[cycle] - len(self.scorer.source.pool.labeled)
-            if count <= 0:
-                return torch.empty(0, dtype=torch.int64)
-            scored = cycle > 0
-            return self.scorer.pick(selector, count, derive_seed(self.seed, cycle))
-
-        picks = self._books.request(cycle, pick)
-        for callback in self._trainer.callbacks if scored else ():
-            if hasattr(callback, "on_pool_scored"):
-                callback.on_pool_scored(self)
-        self._books.buy(cycle, self.oracle, self.oracle_batch_size, self._found.class_count)
-        self._state.picks = picks
+    def _notify(self, hook: str) -> None:
+        for callback in self._trainer.callbacks:
+            if hasattr(callback, hook):
+                getattr(callback, hook)(self)
 
     def _record(self) -> None:
         trainer, state, source = self._trainer, self._state, self.scorer.source
         logged = {k: float(v) for k, v in trainer.callback_metrics.items() if v.numel() == 1}
-        measured: dict[str, float] = {}
+        measured = self._purchasing.validation_accuracy(self.budgets[-1]) if self.validation else {}
         if self._found.metrics is not None:
             for split in source.held_out_sizes:
                 measured |= evaluate(self.scorer, self._found.metrics, split)
         # What a module logs may differ by rank, and all ranks must stop together.
-        metrics = self._ranks.on_first(lambda: logged | measured)
-        labels = len(source.pool.labeled)
+        metrics = self._ranks.on_first(lambda: logged | self.scorer.score_means | measured)
+        labels = len(source.pool.labeled) + len(self._books.holdings.validation)
         state.history.append(
             Record(
                 cycle=state.cycle,
@@ -293,7 +328,7 @@ class Acquisition(Callback):
                 seconds=self._seconds(),
             )
         )
-        row = {"number": state.cycle, "labels": labels, **measured}
+        row = {"number": state.cycle, "labels": labels, **self.scorer.score_means, **measured}
         for logger in trainer.loggers:
             logger.log_metrics({f"cycle/{k}": v for k, v in row.items()}, step=trainer.global_step)
             logger.save()

@@ -1,18 +1,16 @@
 """A run's files, as all ranks see them. Only rank 0 touches the disk."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from al_lightning.callbacks.state import RunState
-from al_lightning.core.oracle import Oracle
 from al_lightning.core.source import Source
 from al_lightning.labels.account import Account, new_ledger_path
 from al_lightning.labels.identity import check_ledger
 from al_lightning.labels.ledger import Ledger, LedgerError
+from al_lightning.labels.people import People
 from al_lightning.ops.ranks import Ranks
 
 
@@ -36,13 +34,13 @@ class Bookkeeper:
 
     account: Account
 
-    def __init__(self, trainer: Any, ranks: Ranks) -> None:
-        self.trainer, self.ranks = trainer, ranks
+    def __init__(self, trainer: Any, ranks: Ranks, people: People | None) -> None:
+        self.trainer, self.ranks, self.people = trainer, ranks, people
         self.source: Source = trainer.datamodule
 
     def open(self, path: Path | None, state: RunState, plan: dict[str, Any]) -> None:
         state.ledger, state.run = self.ranks.on_first(lambda: self._open(path, state, plan))
-        self._refresh_pool(state.cycle)
+        self.refresh_pool(state.cycle)
 
     def _open(self, path: Path | None, state: RunState, plan: dict[str, Any]) -> tuple[str, str]:
         if state.ledger is not None:
@@ -66,29 +64,19 @@ class Bookkeeper:
                     raise ValueError(f"A ledger cannot be kept in {root}: pass a local ledger=.")
                 path = new_ledger_path(Path(root), self.source, plan)
             checkpoint_beside(path).unlink(missing_ok=True)
-        self.account = Account(path, self.source, plan, state.cycle)
+        self.account = Account(path, self.source, plan, state.cycle, self.people)
         return str(self.account.ledger.path), self.account.run
 
     def close(self) -> None:
         if hasattr(self, "account"):
             self.account.close()
 
-    def request(self, cycle: int, pick: Callable[[], Tensor]) -> list[Any]:
-        """The ids to label in this cycle: those on record, or else new picks, put on record."""
-        samples = self.ranks.on_first(lambda: self.account.ledger.requests().get(cycle))
-        if samples is None:
-            samples = self.source.pool.ids(pick())
-            self.ranks.on_first(lambda: self.account.ledger.record_request(samples, cycle))
-        return samples
-
-    def buy(
-        self, cycle: int, oracle: Oracle | None, batch_size: int | None, class_count: int | None
-    ) -> None:
-        self.ranks.on_first(lambda: self.account.buy(cycle, oracle, batch_size, class_count))
-        self._refresh_pool(cycle)
+    @property
+    def ledger(self) -> Ledger:
+        return self.account.ledger
 
     def mark_finished(self) -> None:
-        self.ranks.on_first(lambda: self.account.ledger.update_settings(finished=True))
+        self.ranks.on_first(lambda: self.ledger.update_settings(finished=True))
 
     def save_checkpoint(self, state: RunState) -> None:
         assert state.ledger is not None
@@ -97,8 +85,13 @@ class Bookkeeper:
         self.trainer.save_checkpoint(partial, weights_only=False)
         self.ranks.on_first(lambda: partial.replace(path))
 
-    def _refresh_pool(self, cycle: int) -> None:
-        grouped = self.ranks.on_first(lambda: self.account.labels_until(cycle))
-        self.source.pool.clear()
-        for came, labels in grouped.items():
-            self.source.pool.add(labels, came)
+    def refresh_pool(self, cycle: int) -> None:
+        self.holdings, pool = (
+            self.ranks.on_first(lambda: self.account.holdings(cycle)),
+            self.source.pool,
+        )
+        pool.set_classes(self.holdings.classes)
+        pool.clear()
+        pool.reserve(torch.tensor([*self.holdings.validation], dtype=torch.int64))
+        for came, labels in self.holdings.training.items():
+            pool.add(labels, came)

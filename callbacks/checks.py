@@ -6,9 +6,12 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
+from al_lightning.callbacks.stopping import StopRule
 from al_lightning.core import internals
 from al_lightning.core.namespaces import namespace_of
 from al_lightning.core.source import Source
+from al_lightning.core.task import Multiclass
+from al_lightning.labels.people import People
 
 
 def checked_budgets(budgets: Iterable[int]) -> list[int]:
@@ -16,9 +19,9 @@ def checked_budgets(budgets: Iterable[int]) -> list[int]:
         totals = [operator.index(budget) for budget in budgets]
     except TypeError:
         raise TypeError(f"budgets must be a list of whole numbers, not {budgets!r}.") from None
-    if not totals or any(after <= before for before, after in pairwise([0, *totals])):
+    if not totals or any(after <= before for before, after in pairwise([-1, *totals])):
         raise ValueError(
-            f"budgets must be positive and rise, as each is a cycle's total of labels: {totals}."
+            f"budgets must rise, from 0 or more, as each is a cycle's total of labels: {totals}."
         )
     return totals
 
@@ -31,14 +34,38 @@ def checked_source(trainer: Any, budgets: list[int], has_oracle: bool) -> Source
             "dataset with PoolDataModule(dataset), or a datamodule with "
             "PoolDataModule.from_datamodule(datamodule)."
         )
-    if budgets[-1] > len(source.pool):
-        raise ValueError(f"The budget of {budgets[-1]} exceeds the pool of {len(source.pool)}.")
+    if budgets[-1] > (size := len(source.pool.labeled) + len(source.pool.unlabeled)):
+        raise ValueError(f"The budget of {budgets[-1]} exceeds the pool of {size}.")
     if not has_oracle and not source.has_targets and len(source.pool.labeled) < budgets[-1]:
         raise ValueError(
             "The pool has no targets to reveal, so Acquisition needs an oracle=. If it does have "
             "them, tell the datamodule where with target_key=."
         )
     return source
+
+
+def check_labeling(
+    source: Source, oracle: object, validation: float, stop: StopRule | None
+) -> None:
+    one_class_each = source.task == Multiclass()
+    if isinstance(oracle, People) and not (one_class_each and source.pool.classes is not None):
+        raise ValueError("People choose one class for each sample: give the datamodule classes=.")
+    if validation and not one_class_each:
+        raise ValueError("validation= measures accuracy, so it needs one class for each sample.")
+    if (
+        stop
+        and stop.monitor.startswith("val")
+        and not validation
+        and "val" not in source.held_out_sizes
+    ):
+        raise ValueError(
+            f"Stopping on {stop.monitor} needs a val= set in the datamodule, or validation=."
+        )
+
+
+def check_class_count(source: Source, logits: int | None) -> None:
+    if logits is not None and (named := len(source.pool.classes or ())) > logits:
+        raise ValueError(f"There are {named} classes, but the module gives {logits} logits.")
 
 
 def check_strategy(trainer: Any) -> None:

@@ -50,10 +50,13 @@ class Embedding:
         self.layer = None if layer is None else layer_named(self.encoder, layer)
         self.cache = None if cache is None else Path(cache)
 
-    def __call__(self, data: Source, device: torch.device | str | None = None) -> Tensor:
+    def __call__(
+        self, data: Source, device: torch.device | str | None = None, split: str = "pool"
+    ) -> Tensor:
         """A float32 row for each sample of the pool, on the CPU. A GPU is used if there is one."""
         device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        return self._encode_share(data, torch.arange(len(data.pool)), device, None)
+        size = len(data.pool) if split == "pool" else data.held_out_sizes[split]
+        return self._encode_share(data, torch.arange(size), device, None, split)
 
     def on_ranks(self, trainer: Any, ranks: Ranks) -> Tensor:
         """The same with the work shared. Ranks other than the first get rows of width 0."""
@@ -69,14 +72,14 @@ class Embedding:
             output = run(self.encoder, inputs)
         if isinstance(output, Mapping) and "last_hidden_state" in output:
             output = _mean_of_real_tokens(output["last_hidden_state"], inputs)
-        return as_vectors(seen[-1] if seen else main_output(output)).float().cpu()
+        return as_vectors(seen[-1] if seen else main_output(output)).float()
 
     def _encode_share(
-        self, data: Source, share: Tensor, device: torch.device, trainer: Any
+        self, data: Source, share: Tensor, device: torch.device, trainer: Any, split: str = "pool"
     ) -> Tensor:
         home = next(self.encoder.parameters(), torch.empty(0)).device
         total, cache, rows = math.ceil(len(share) / data.eval_batch_size), None, bytearray()
-        batches = with_progress(data.batches("pool", share, device), total, "Embedding", trainer)
+        batches = with_progress(data.batches(split, share, device), total, "Embedding", trainer)
         try:
             with (
                 predicting(trainer) if trainer else nullcontext(),
@@ -85,7 +88,7 @@ class Embedding:
                 in_mode(self.encoder.to(device), training=False),
             ):
                 for inputs, _ in batches:
-                    inputs = self._prepared(inputs, data)
+                    inputs = self.prepared(inputs, getattr(data, "views", None))
                     cache = cache or VectorCache(self._cache_file(inputs))
                     rows += b"".join(self._vectors(inputs, cache))
         finally:
@@ -94,12 +97,13 @@ class Embedding:
                 cache.write()
         return torch.from_numpy(np.frombuffer(rows, np.float32)).view(len(share), -1 if rows else 0)
 
-    def _prepared(self, inputs: Any, data: Source) -> Any:
+    def prepared(self, inputs: Any, views: object) -> Any:
+        """A plain view made by `views`, as the encoder takes it."""
         weights = next(self.encoder.parameters(), torch.empty(0))
         inputs = map_floats(lambda tensor: tensor.to(weights.dtype), inputs)
         if not isinstance(self.encoder, TimmEncoder):
             return inputs
-        if isinstance(views := getattr(data, "views", None), ImageViews):
+        if isinstance(views, ImageViews):
             return views.unnormalised(inputs)
         if torch.is_tensor(inputs) and inputs.ndim == 4:
             images = inputs / 255 if inputs.dtype == torch.uint8 else inputs
@@ -115,7 +119,7 @@ class Embedding:
         vectors = cache.get(keys)
         if new := {key: row for row, key in enumerate(keys) if key not in vectors}:
             fresh = self.encode(inputs if len(new) == len(keys) else take(inputs, [*new.values()]))
-            computed = dict(zip(new, map(bytes, fresh.contiguous().numpy()), strict=True))
+            computed = dict(zip(new, map(bytes, fresh.cpu().contiguous().numpy()), strict=True))
             cache.add(computed.items())
             vectors |= computed
         return [vectors[key] for key in keys]
@@ -133,7 +137,7 @@ class Embedding:
         probe = map_floats(
             lambda t: torch.rand(t.shape, generator=generator).to(t), take(inputs, [0])
         )
-        answer = self.encode(probe)[0]
+        answer = self.encode(probe)[0].cpu()
         summary = torch.rand(3, len(answer), generator=generator) @ answer.abs()
         digest.update(
             " ".join([str(len(answer)), *(f"{x:.3g}" for x in summary.tolist())]).encode()

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from al_lightning.callbacks.embedding import Embedding
-from al_lightning.core.pool import Pool, brief
+from al_lightning.core.pool import Pool
 from al_lightning.core.scan import broken_rows
 from al_lightning.core.selector import Pointwise, Selector
+from al_lightning.core.text import brief
 from al_lightning.ops.ranks import Ranks
 
 Features: TypeAlias = str | Embedding | Tensor | np.ndarray[Any, Any]

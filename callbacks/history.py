@@ -8,7 +8,7 @@ class Record(TypedDict):
 
     cycle: int
     labels: int
-    """How many labels it trained on."""
+    """How many labels it had, those for validation included."""
     picks: list[int | str]
     """The ids of those that were bought for it."""
     epochs: int

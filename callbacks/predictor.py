@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from al_lightning.core import internals
 from al_lightning.ops.calling import as_vectors, in_mode, layer_named, logits_of, tapped
 from al_lightning.ops.dropout import dropout_layers, fixed_dropout
 
@@ -59,14 +60,5 @@ class Predictor(nn.Module):
 @contextmanager
 def predicting(trainer: Any) -> Iterator[None]:
     """Eval mode, no gradients and the Trainer's precision; training then goes on untouched."""
-    stage = trainer.state.stage
-    trainer.predicting = True  # for hooks that augment `if self.trainer.training`
-    try:
-        with (
-            in_mode(trainer.lightning_module, training=False),
-            torch.no_grad(),
-            trainer.precision_plugin.forward_context(),
-        ):
-            yield
-    finally:
-        trainer.state.stage = stage
+    with in_mode(trainer.lightning_module, training=False), internals.inference(trainer):
+        yield

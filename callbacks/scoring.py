@@ -11,14 +11,15 @@ from torch import Tensor
 from al_lightning.callbacks.last_cycle import MOST_KEPT_VALUES, LastCycle
 from al_lightning.callbacks.predictor import Predictor, predicting
 from al_lightning.callbacks.progress import with_progress
-from al_lightning.core.pool import brief
 from al_lightning.core.scan import Scan, broken_rows
 from al_lightning.core.selector import Pointwise, Selector, shuffled
 from al_lightning.core.source import Source
 from al_lightning.core.task import Task
+from al_lightning.core.text import brief
 from al_lightning.ops.ranks import Ranks, in_order
 
 _BATCHES_PER_CHUNK = 64
+_NONE = torch.empty(0, dtype=torch.int64)
 
 
 class Scorer:
@@ -46,20 +47,52 @@ class Scorer:
         self.device: torch.device = trainer.strategy.root_device
         self.scores: Any = None
         """On rank 0, the (positions, scores) of the last round, if it had scores."""
+        self.score_means: dict[str, float] = {}
         self.kept: tuple[Tensor, Tensor] | None = None
 
     def needs_from_module(self, selector: Selector) -> set[str]:
         supplied = {"previous_logits", *["features"] * (self.features is not None)}
         return set(selector.needs) - supplied
 
-    def pick(self, selector: Selector, count: int, seed: int) -> Tensor:
-        """The positions to label, on every rank."""
+    def outputs(self, positions: Tensor, names: list[str]) -> dict[str, Tensor]:
+        """On rank 0, the named tensors that the module has, for a few sorted positions."""
+        share, found = self.ranks.share(positions), defaultdict(list)
+
+        def scan() -> dict[str, Tensor]:
+            with predicting(self.trainer):
+                for inputs, _ in self.source.batches("pool", share, self.device):
+                    outputs = self.predictor(inputs, names)
+                    for name in outputs.keys() & names:
+                        found[name].append(outputs[name].float().cpu())
+            return {name: torch.cat(parts) for name, parts in found.items()}
+
+        self.ranks.copy_buffers_from_first(self.predictor.module)
+        tensors = in_order(self.ranks.gather((share, self.ranks.on_each(scan))), positions)
+        if self.features is not None and "features" in names:
+            tensors["features"] = self.features[positions]
+        return tensors
+
+    def pick(
+        self,
+        selector: Selector,
+        count: int,
+        seed: int,
+        asked: Tensor = _NONE,
+        withheld: Tensor = _NONE,
+    ) -> Tensor:
+        """The positions to label, on every rank.
+
+        Args:
+            asked: unlabeled samples that selectors treat as labeled, as they were requested before.
+            withheld: unlabeled samples that selectors do not see.
+        """
         pool, positions = self.source.pool, self.source.pool.unlabeled
+        positions = positions[~torch.isin(positions, torch.cat([asked, withheld]))]
         if self.candidates is not None:
             generator = torch.Generator().manual_seed(seed + 1)
             positions = shuffled(positions, generator)[: max(self.candidates, count)].sort().values
         if not isinstance(selector, Pointwise):
-            positions = torch.cat([positions, pool.labeled]).sort().values
+            positions = torch.cat([positions, pool.labeled, asked]).sort().values
         parts = []
         if self.needs_from_module(selector):
             share = self.ranks.share(positions)
@@ -67,23 +100,28 @@ class Scorer:
             tensors = self.ranks.on_each(lambda: self._scan_share(selector, share, seed))
             parts = self.ranks.gather((share, tensors))
 
-        def select() -> Tensor:
+        def select() -> tuple[Tensor, dict[str, float]]:
             tensors = in_order(parts, positions)
             if self.features is not None and "features" in selector.needs:
                 whole = len(positions) == len(pool)
                 tensors["features"] = self.features if whole else self.features[positions]
             self.scores = (positions, tensors["score"]) if "score" in tensors else None
-            labeled = pool.cycles[positions] >= 0
-            classes = pool.known_classes(positions[labeled])
+            labeled = (pool.cycles[positions] >= 0) | torch.isin(positions, asked)
+            classes = None if len(asked) else pool.known_classes(positions[labeled])
             scan = Scan(
                 {name: tensor.to(self.device) for name, tensor in tensors.items()},
                 labeled.to(self.device),
                 self.task,
                 None if classes is None else classes.to(self.device),
             )
-            return positions[selector(scan, count, seed)]
+            rows = selector(scan, count, seed)
+            terms = {name: each for name, each in tensors.items() if name.startswith("score_")}
+            means = {f"pool_{name}": float(each.mean()) for name, each in terms.items()}
+            means |= {f"picked_{name}": float(each[rows].mean()) for name, each in terms.items()}
+            return positions[rows], means
 
-        return self.ranks.on_first(select)
+        picks, self.score_means = self.ranks.on_first(select)
+        return picks
 
     def _scan_share(self, selector: Selector, share: Tensor, seed: int) -> dict[str, Tensor]:
         """Named tensors for these positions; just `score`, for a pointwise selector."""
@@ -100,7 +138,7 @@ class Scorer:
                 if compares and _worth_keeping(tensors["logits"], len(share)):
                     kept.append(tensors["logits"].cpu())
                 if isinstance(selector, Pointwise):
-                    tensors = {"score": self.score(selector, tensors, share[rows])}
+                    tensors = self.score(selector, tensors, share[rows])
                 for name, tensor in tensors.items():
                     results[name].append(tensor.cpu())
         if start != len(share):
@@ -131,16 +169,20 @@ class Scorer:
                 yield {name: torch.cat(parts).float() for name, parts in pending.items()}
                 pending.clear()
 
-    def score(self, selector: Pointwise, tensors: dict[str, Tensor], positions: Tensor) -> Tensor:
+    def score(
+        self, selector: Pointwise, tensors: dict[str, Tensor], positions: Tensor
+    ) -> dict[str, Tensor]:
+        """The `score` of these samples, and its named parts."""
         if self.features is not None and "features" in selector.needs:
             tensors["features"] = self.features[positions].to(self.device)
         unlabeled = torch.zeros(len(positions), dtype=torch.bool, device=self.device)
         with torch.autocast(self.device.type, enabled=False):
-            scores = selector.score(Scan(tensors, unlabeled, self.task))
+            scan = Scan(tensors, unlabeled, self.task)
+            scores, parts = selector.score(scan), selector.parts(scan)
         if scores.shape != positions.shape:
             raise ValueError(f"{type(selector).__name__}.score must give one number a sample.")
         self._check_finite({"scores": scores}, positions)
-        return scores
+        return {"score": scores} | {f"score_{name}": part for name, part in parts.items()}
 
     def _check_finite(self, tensors: dict[str, Tensor], positions: Tensor) -> None:
         for name, tensor in tensors.items():

@@ -19,6 +19,8 @@ class RunState:
     first_epoch: int = 0
     trained: bool = False
     """Whether this cycle's training is over. It is evaluated too, if `history` has its record."""
+    answers: int = 0
+    """How many answers the ledger held when this cycle began."""
     seconds: float = 0.0
     picks: list[int | str] = field(default_factory=list)
     history: list[Record] = field(default_factory=list)

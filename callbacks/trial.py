@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torchmetrics import MetricCollection
 
+from al_lightning.callbacks.checks import check_class_count
 from al_lightning.callbacks.evaluation import evaluate
 from al_lightning.callbacks.predictor import predicting
 from al_lightning.callbacks.scoring import Scorer
@@ -17,6 +18,7 @@ _REMEDIES = {
     "features": "It has no linear layer to take them from: name a layer with features=.",
     "dropout_logits": "It has no dropout layer, so all its passes would agree.",
     "teacher_logits": "Use a method with a teacher, such as TOD or MeanTeacher.",
+    "committee_logits": "Use the TQS method.",
     "predicted_loss": "Use the LearningLoss method.",
 }
 
@@ -46,12 +48,12 @@ def try_module(
         return Findings()
 
     class_count = None
-    if isinstance(scorer.task, Multiclass) and logits.ndim == 2 and logits.shape[1] > 1:
+    fixed = isinstance(scorer.task, Multiclass) and not getattr(
+        scorer.predictor.module, "finds_classes", False
+    )
+    if fixed and logits.ndim == 2 and logits.shape[1] > 1:
         class_count = logits.shape[1]
-        if (named := len(source.pool.classes or ())) > class_count:
-            raise ValueError(
-                f"There are {named} classes, but the module gives {class_count} logits."
-            )
+        check_class_count(source, class_count)
     for split in source.held_out_sizes:
         metrics = metrics or scorer.task.metrics(logits)
         evaluate(scorer, metrics, split, most=2 * scorer.ranks.count)

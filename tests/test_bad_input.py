@@ -19,7 +19,7 @@ from tests import toy
     ("build", "message"),
     [
         (lambda: Acquisition(Margin(), [10, 10]), "rise"),
-        (lambda: Acquisition(Margin(), [0, 10]), "positive"),
+        (lambda: Acquisition(Margin(), [-1, 10]), "from 0 or more"),
         (lambda: Acquisition(Margin(), []), "rise"),
         (lambda: Acquisition(Margin(), [0.1, 0.2]), "whole numbers"),
         (lambda: Acquisition(Margin(), 10), "list"),

@@ -139,7 +139,7 @@ def test_scrambling_labels_not_yet_bought_changes_neither_weights_nor_picks(buil
 
         def __getitem__(self, row):
             requests = again.ledger_path and again._books.account.ledger.requests()
-            bought = requests and any(row in request for request in requests.values())
+            bought = requests and any(row in request.samples for request in requests.values())
             return x[row], y[row] if bought else (y[row] + 1 + row % 2) % toy.CLASSES
 
     again, other = Acquisition(COD(), [10, 20, 30], 2), build()

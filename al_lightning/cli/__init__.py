@@ -1,17 +1,77 @@
 """The `al-lightning` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import csv
+import os
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
 
+def _names(text: str) -> list[str]:
+    names = next(csv.reader([text], skipinitialspace=True), [])
+    return [name.strip() for name in names if name.strip()]
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("al-lightning", description="Active learning for Lightning.")
-    commands = parser.add_subparsers(dest="command", required=True)
-    demo = commands.add_parser("demo", help="run the whole loop on digits, with no download")
-    demo.add_argument("--plot", type=Path, default=Path("demo.png"), help="where to save the plot")
-    demo.add_argument("--seeds", type=int, default=3, help="how many times to repeat it")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.add_argument(
+            "--project",
+            type=Path,
+            required=True,
+            metavar="DIR",
+            help="the folder that holds the labels",
+        )
+        return added
+
+    each = command("next", "train on the labels so far, and write the next request")
+    each.add_argument(
+        "images", type=Path, nargs="?", help="needed at first, and if the folder moves"
+    )
+    each.add_argument(
+        "--classes", type=_names, default=[], help="such as cat,dog; later, to add some"
+    )
+    each.add_argument(
+        "--count", type=int, help="how many images to request; at first 50, then as last time"
+    )
+    each.add_argument(
+        "--encoder", help="a timm name, or a file that holds a whole module; by default DINOv2"
+    )
+    each.add_argument("--size", type=int, help="the side at which images are encoded")
+    each.add_argument(
+        "--validation",
+        type=float,
+        metavar="SHARE",
+        help="the part of a request drawn at random, to measure with; at first 0.2",
+    )
+    each.add_argument(
+        "--more", action="store_true", help="pick more although the last request has no answer yet"
+    )
+
+    each = command("import", "take answers from a sheet or a Label Studio export")
+    each.add_argument("file", type=Path, help="CSV, xlsx or JSON")
+    each.add_argument("--classes", "--new-classes", type=_names, default=[], help="classes to add")
+    each.add_argument(
+        "--images", type=Path, help="with --classes, starts a project from labels that you have"
+    )
+
+    command("export", "print the current labels as CSV")
+    command("status", "say where things stand")
+
+    each = command("predict", "write a class and a confidence for each image, as CSV")
+    each.add_argument(
+        "images", type=Path, nargs="?", help="any folder; by default the project's own"
+    )
+    each.add_argument("--output", type=Path, metavar="FILE", help="by default, standard output")
+
+    each = commands.add_parser("demo", help="run the whole loop on digits, with no download")
+    each.add_argument("--plot", type=Path, default=Path("demo.png"), help="where to save the plot")
+    each.add_argument("--seeds", type=int, default=3, help="how many times to repeat it")
     commands.add_parser("fit", help="train from a config file or a paper's preset", add_help=False)
     return parser
 
@@ -23,7 +83,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # LightningCLI reads the arguments of `fit` itself.
     options = {"arguments": rest} if command == "fit" else vars(parser.parse_args(arguments))
     options.pop("command", None)
+    module = {
+        "import": "ledger",
+        "export": "ledger",
+        "status": "ledger",
+        "next": "rounds",
+        "predict": "rounds",
+    }.get(command, command)
     try:
-        import_module(f"al_lightning.cli.{command}").run(**options)
+        getattr(import_module(f"al_lightning.cli.{module}"), f"run_{command}")(**options)
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ValueError, OSError) as error:
         parser.exit(1, f"al-lightning {command}: {error}\n")

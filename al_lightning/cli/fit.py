@@ -10,7 +10,7 @@ from al_lightning.core.namespaces import pl
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 
-def run(arguments: Sequence[str]) -> None:
+def run_fit(arguments: Sequence[str]) -> None:
     # Imported so that a config can give our classes by their short names.
     for package in ("callbacks", "datamodules", "methods", "selection"):
         import_module(f"al_lightning.{package}")

@@ -3,7 +3,7 @@
 import uuid
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -13,6 +13,8 @@ from al_lightning.core.source import Source
 from al_lightning.labels.asking import ask
 from al_lightning.labels.identity import check_ledger, describe_pool, pool_difference
 from al_lightning.labels.ledger import Ledger, LedgerError
+from al_lightning.labels.people import People
+from al_lightning.labels.standing import Standing
 
 _RUNS = "al_runs"
 # Loader workers of a killed run keep its lock until they notice, within 5 seconds.
@@ -41,10 +43,27 @@ def new_ledger_path(root: Path, source: Source, plan: dict[str, Any]) -> Path:
     return root / _RUNS / name / "ledger.sqlite"
 
 
+class Holdings(NamedTuple):
+    """What a ledger holds, by position."""
+
+    training: dict[int, dict[int, Label]]
+    """Grouped by the cycle in which each label first came."""
+    validation: dict[int, Label]
+    unanswered: list[int]
+    """Pending or skipped, so not to be asked for again."""
+    pending: int
+    validation_asked: int
+    answers: int
+    """Labels and corrections; it grows whenever the ledger has news."""
+    classes: list[str] | None
+
+
 class Account:
     """Holds the ledger's lock until closed. Under DDP only rank 0 has one."""
 
-    def __init__(self, path: Path, source: Source, plan: dict[str, Any], cycle: int) -> None:
+    def __init__(
+        self, path: Path, source: Source, plan: dict[str, Any], cycle: int, people: People | None
+    ) -> None:
         self.source = source
         self.ledger = Ledger(path, create=True)
         self._lock = FileLock(f"{path}.lock")
@@ -53,7 +72,7 @@ class Account:
         except Timeout:
             raise LedgerError(f"Another run is using the ledger {path}.") from None
         try:
-            self.run = self._adopt(plan, cycle)
+            self.run = self._adopt(plan, cycle, people)
         except BaseException:
             self.close()
             raise
@@ -61,18 +80,26 @@ class Account:
     def close(self) -> None:
         self._lock.release()
 
-    def labels_until(self, cycle: int) -> dict[int, dict[int, Label]]:
-        """Current labels by position, grouped by the cycle in which they first came."""
-        pool = self.source.pool
-        entries = self.ledger.entries()
-        first_cycle = {entry.sample: entry.cycle for entry in reversed(entries)}
-        grouped: dict[int, dict[int, Label]] = {}
-        for entry in entries:
-            position, came = pool.position(entry.sample), first_cycle[entry.sample]
+    def holdings(self, cycle: int) -> Holdings:
+        """The current labels of the samples that were first labeled in this cycle or before."""
+        pool, standing = self.source.pool, Standing(self.ledger)
+        requests = [request for number, request in standing.requests.items() if number <= cycle]
+        training: dict[int, dict[int, Label]] = {}
+        validation: dict[int, Label] = {}
+        for key, entry in standing.labels.items():
+            position, came = pool.position(entry.sample), standing.first_cycles[key]
             if position is not None and came <= cycle:
-                label = None if entry.label is None else pool.encode(entry.label)
-                grouped.setdefault(came, {})[position] = label
-        return grouped
+                group = validation if key in standing.validation else training.setdefault(came, {})
+                group[position] = None if entry.label is None else pool.encode(entry.label)
+        pending, skipped = (
+            [p for p in map(pool.position, keys) if p is not None]
+            for keys in (standing.pending, standing.skipped)
+        )
+        asked = sum(len(request.validation) for request in requests)
+        answers = len(standing.labels) + standing.corrections
+        return Holdings(
+            training, validation, pending + skipped, len(pending), asked, answers, pool.classes
+        )
 
     def buy(
         self, cycle: int, oracle: Oracle | None, batch_size: int | None, class_count: int | None
@@ -81,7 +108,7 @@ class Account:
         pool, known = self.source.pool, self.ledger.labels()
         missing: dict[SampleId, int] = {
             sample: position
-            for sample in self.ledger.requests()[cycle]
+            for sample in self.ledger.requests()[cycle].samples
             if sample not in known and (position := pool.position(sample)) is not None
         }
 
@@ -97,17 +124,23 @@ class Account:
         for start in range(0, len(samples), step):
             ask(oracle, samples[start : start + step], validate, self.ledger, cycle)
 
-    def _adopt(self, plan: dict[str, Any], cycle: int) -> str:
+    def _adopt(self, plan: dict[str, Any], cycle: int, people: People | None) -> str:
         pool = self.source.pool
-        run = self.ledger.settings().get("run")
-        if run is not None:
+        run, folder = self.ledger.settings().get("run"), self.source.folder
+        if self.ledger.settings():
             check_ledger(self.ledger, self.source, plan)
+            if people is not None:
+                people.collect(self.ledger, folder)
+                check_ledger(self.ledger, self.source, plan)  # answers may have added classes
+            if len(found := self.ledger.settings()["classes"] or ()) > len(pool.classes or ()):
+                pool.set_classes(found)
         run = run or uuid.uuid4().hex
         self.ledger.update_settings(
             run=run,
             plan=plan,
             pool=describe_pool(self.source),
             classes=pool.classes,
+            images=folder and str(folder),
             finished=False,
         )
         known, positions = self.ledger.labels(), pool.labeled

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 from al_lightning.core.oracle import Oracle, OracleError
-from al_lightning.core.pool import SampleId, brief
+from al_lightning.core.pool import SampleId
+from al_lightning.core.text import brief
 from al_lightning.labels.ledger import Ledger
 
 

@@ -44,10 +44,16 @@ def pool_difference(described: dict[str, Any], source: Source) -> str | None:
 def check_ledger(ledger: Ledger, source: Source, plan: dict[str, Any]) -> None:
     """Refuse a ledger that another pool, class list or experiment wrote."""
     settings = ledger.settings()
+    if "plan" not in settings:
+        raise LedgerError(
+            f"The ledger {ledger.path} belongs to `al-lightning next`. " + _CARRY_OVER
+        )
     if difference := pool_difference(settings["pool"], source):
         raise LedgerError(f"The ledger {ledger.path} belongs to another pool: {difference}.")
     classes = settings["classes"] or []
-    if (source.pool.classes or [])[: len(classes)] != classes:
+    given = source.pool.classes or []
+    found_since = source.pool.new_classes and classes[: len(given)] == given
+    if given[: len(classes)] != classes and not found_since:
         raise LedgerError(
             f"The ledger {ledger.path} numbers its classes as {classes}. Pass them as classes= "
             "in that order, with any new ones at the end."

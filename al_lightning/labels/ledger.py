@@ -1,4 +1,4 @@
-"""The SQLite file that holds a run's labels. Rows are only ever added."""
+"""The SQLite file that holds a run's labels. No label in it is ever changed or removed."""
 
 import io
 import json
@@ -17,8 +17,15 @@ _APPLICATION_ID = int.from_bytes(b"ALLG")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS requests (cycle INTEGER PRIMARY KEY, samples TEXT NOT NULL, time TEXT);
-CREATE TABLE IF NOT EXISTS labels (sample NOT NULL, label, cycle INTEGER, source TEXT, time TEXT);
+CREATE TABLE IF NOT EXISTS requests (
+    cycle INTEGER PRIMARY KEY, samples TEXT NOT NULL, validation TEXT, contents TEXT, time TEXT
+);
+CREATE TABLE IF NOT EXISTS labels (
+    sample NOT NULL, label, cycle INTEGER, source TEXT, time TEXT, content TEXT
+);
+CREATE TABLE IF NOT EXISTS skips (key PRIMARY KEY, time TEXT);
+CREATE TABLE IF NOT EXISTS seen (source TEXT, key, label TEXT, PRIMARY KEY (source, key));
+CREATE TABLE IF NOT EXISTS models (labels INTEGER PRIMARY KEY, predictions TEXT);
 CREATE TABLE IF NOT EXISTS rejected (cycle INTEGER, samples TEXT, reply TEXT, time TEXT);
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
@@ -38,6 +45,22 @@ class Entry(NamedTuple):
     cycle: int
     source: str
     time: str
+    content: str | None = None
+    """A digest of the image file, in a project of the command line."""
+
+    @property
+    def key(self) -> int | str:
+        return self.content or self.sample
+
+
+class Request(NamedTuple):
+    samples: list[Any]
+    validation: list[Any]
+    """Those of the samples that were drawn at random, to measure with and not to train on."""
+    contents: dict[str, str]
+
+    def key(self, sample: Any) -> int | str:
+        return self.contents.get(sample, sample)
 
 
 class Ledger:
@@ -45,6 +68,7 @@ class Ledger:
 
     def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
         self.path = Path(path).absolute()
+        self._open: sqlite3.Connection | None = None
         if create:
             self.path.parent.mkdir(parents=True, exist_ok=True)
         elif not self.path.is_file():
@@ -67,22 +91,67 @@ class Ledger:
             rows = db.execute("SELECT * FROM labels ORDER BY rowid").fetchall()
         return [Entry(sample, _unpack(label), *rest) for sample, label, *rest in rows]
 
-    def record(self, labels: Mapping[Any, Any], cycle: int, source: str) -> None:
+    def record(
+        self,
+        labels: Mapping[Any, Any],
+        cycle: int,
+        source: str,
+        contents: Mapping[Any, str] | None = None,
+    ) -> None:
         """Add labels, or correct earlier ones: all of them or none."""
-        time = _now()
-        rows = [(sample, _pack(label), cycle, source, time) for sample, label in labels.items()]
+        time, contents = _now(), contents or {}
+        rows = [
+            (sample, _pack(label), cycle, source, time, contents.get(sample))
+            for sample, label in labels.items()
+        ]
         with self._transaction() as db:
-            db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?)", rows)
+            db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?)", rows)
 
-    def requests(self) -> dict[int, list[Any]]:
-        """The samples picked for each cycle so far."""
+    def requests(self) -> dict[int, Request]:
+        """What was picked for each cycle so far."""
         with self._transaction() as db:
-            rows = db.execute("SELECT cycle, samples FROM requests ORDER BY cycle").fetchall()
-        return {cycle: json.loads(samples) for cycle, samples in rows}
+            rows = db.execute("SELECT * FROM requests ORDER BY cycle").fetchall()
+        return {cycle: Request(*map(json.loads, parts)) for cycle, *parts, _ in rows}
 
-    def record_request(self, samples: Sequence[int | str], cycle: int) -> None:
+    def record_request(self, request: Request, cycle: int) -> None:
         with self._transaction() as db:
-            db.execute("INSERT INTO requests VALUES (?, ?, ?)", (cycle, _json(samples), _now()))
+            db.execute(
+                "INSERT INTO requests VALUES (?, ?, ?, ?, ?)", (cycle, *map(_json, request), _now())
+            )
+
+    def skipped(self) -> set[int | str]:
+        """The keys of the samples that someone declined to label."""
+        with self._transaction() as db:
+            return {key for (key,) in db.execute("SELECT key FROM skips")}
+
+    def record_skipped(self, keys: Sequence[int | str]) -> None:
+        with self._transaction() as db:
+            db.executemany(
+                "INSERT OR IGNORE INTO skips VALUES (?, ?)", [(key, _now()) for key in keys]
+            )
+
+    def answers_seen(self, source: str) -> dict[int | str, str]:
+        """What an imported source last said of each key, whether or not that was news."""
+        with self._transaction() as db:
+            return dict(db.execute("SELECT key, label FROM seen WHERE source = ?", (source,)))
+
+    def note_answers_seen(self, source: str, answers: Mapping[Any, str]) -> None:
+        with self._transaction() as db:
+            db.executemany(
+                "REPLACE INTO seen VALUES (?, ?, ?)", [(source, *each) for each in answers.items()]
+            )
+
+    def predictions(self) -> dict[int, dict[Any, Any]]:
+        """For each model, by its number of training labels, its class for each validation key."""
+        with self._transaction() as db:
+            rows = db.execute("SELECT * FROM models ORDER BY labels").fetchall()
+        return {labels: dict(json.loads(pairs)) for labels, pairs in rows}
+
+    def record_predictions(self, labels: int, predictions: Mapping[Any, Any]) -> None:
+        with self._transaction() as db:
+            db.execute(
+                "REPLACE INTO models VALUES (?, ?)", (labels, _json(list(predictions.items())))
+            )
 
     def rejected(self) -> list[tuple[list[Any], Any]]:
         """The (samples, reply) of each oracle reply that could not be used in full."""
@@ -105,7 +174,22 @@ class Ledger:
             db.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
 
     @contextmanager
+    def transaction(self, write: bool = False) -> Iterator[None]:
+        """Makes the calls inside it one transaction; `write` keeps other writers out meanwhile."""
+        with self._transaction() as db:
+            outer, self._open = self._open, db
+            try:
+                if not db.in_transaction:
+                    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield
+            finally:
+                self._open = outer
+
+    @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
+        if self._open is not None:
+            yield self._open
+            return
         # A connection for each use, since loader workers fork and must not inherit an open one.
         try:
             with closing(sqlite3.connect(self.path, timeout=60)) as db, db:

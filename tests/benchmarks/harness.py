@@ -11,8 +11,8 @@ from statistics import median
 import torch
 from torch.utils.data import TensorDataset
 
-from al_lightning.cli.quiet import quiet_trainer
 from al_lightning.datamodules import FashionMNISTDataModule, ImageFolderDataModule, PoolDataModule
+from al_lightning.project.quiet import quiet_trainer
 
 SEEDS = (0, 1, 2)
 

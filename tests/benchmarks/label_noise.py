@@ -6,30 +6,34 @@ import torch
 
 from al_lightning.methods import Supervised, TemporalEnsembling
 from al_lightning.ops.networks import SmallConvNet
+from al_lightning.ops.views import ImageViews
 from al_lightning.report import markdown_table
 from tests.benchmarks.harness import SEEDS, accuracy, arguments, fit, images, remembered
 
-SIZE, EPOCHS = 2000, 24
-ARMS = {"Supervised": Supervised, "TemporalEnsembling": partial(TemporalEnsembling, weight=300)}
+SIZE, EPOCHS = 1000, 50
+ARMS = {
+    "Supervised": Supervised,
+    "TemporalEnsembling": partial(TemporalEnsembling, weight=100, strong_views=False),
+}
 
 
-def run(folder, arm, percent, seed, development=False, **options):
+def run(folder, arm, percent, seed):
     torch.manual_seed(seed)
-    targets = images(folder, "Fashion-MNIST", development, SIZE).datasets.scoring.tensors[1]
+    targets = images(folder, "Fashion-MNIST", False, SIZE).datasets.scoring.tensors[1]
     noisy = torch.where(torch.rand(SIZE) < percent / 100, torch.randint(10, (SIZE,)), targets)
     labeled = dict(enumerate(noisy.tolist()))
-    sizes = {"batch_size": 32, "unlabeled_batch_size": 2}
+    sizes = {"batch_size": 32, "unlabeled_batch_size": 2, "views": ImageViews(shift=1, flip=False)}
     data = images(
         folder,
         "Fashion-MNIST",
-        development,
+        False,
         SIZE,
         labeled=labeled,
         steps_per_epoch="labeled",
         seed=seed,
         **sizes,
     )
-    module = ARMS[arm](SmallConvNet(10, channels=1), lr=5e-3, **options)
+    module = ARMS[arm](SmallConvNet(10, channels=1), lr=5e-3)
     fit(module, data, max_epochs=EPOCHS)
     return accuracy(module, data)
 

@@ -19,15 +19,18 @@ ARMS = {
     "MeanTeacher": methods.MeanTeacher,
     "FixMatch": methods.FixMatch,
     "FreeMatch": methods.FreeMatch,
+    "PiModel, weak views only": partial(methods.PiModel, strong_views=False),
+    "TemporalEnsembling, weak views only": partial(methods.TemporalEnsembling, strong_views=False),
+    "MeanTeacher, weak views only": partial(methods.MeanTeacher, strong_views=False),
 }
 
 
-def run(folder, dataset, arm, seed, development=False, **options):
+def run(folder, dataset, arm, seed):
     sizes = {"batch_size": 16, "unlabeled_batch_size": 32, "steps_per_epoch": 125}
-    data = images(folder, dataset, development, POOL, labeled=range(LABELS), seed=seed, **sizes)
+    data = images(folder, dataset, False, POOL, labeled=range(LABELS), seed=seed, **sizes)
     torch.manual_seed(seed)
     network = SmallConvNet(10, channels=3 if dataset == "CIFAR-10" else 1)
-    module = ARMS[arm](network, **{"lr": 5e-3} | options)
+    module = ARMS[arm](network, lr=5e-3)
     fit(module, data, max_epochs=STEPS // 125)
     return accuracy(module, data)
 

@@ -4,6 +4,8 @@ model:
   init_args:
     network: {class_path: CNN13, init_args: {classes: 100}}
     weight: 100
+    strong_views: false
+    noise: 0.15
     ramp_up: 0.2667
     beta1_ramp_down: 0.1667
     optimizer: {class_path: torch.optim.Adam, init_args: {lr: 0.003}}

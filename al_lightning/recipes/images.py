@@ -1,0 +1,143 @@
+"""The recipe on images: cached features, and optionally an encoder that goes on learning."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset, TensorDataset
+
+from al_lightning.callbacks import Embedding
+from al_lightning.core.pool import Label, Pool
+from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
+from al_lightning.datamodules.splits import Splits
+from al_lightning.ops.geometry import Geometry
+from al_lightning.ops.views import Views
+from al_lightning.recipes.default import (
+    BATCHES,
+    DEFAULT_ENCODER,
+    Recipe,
+    new_head,
+    new_loop,
+    new_module,
+    steps_for,
+)
+
+
+def on_images(
+    images: str | os.PathLike[str] | Dataset[Any] | PoolDataModule,
+    num_classes: int,
+    budgets: Iterable[int],
+    *,
+    encoder: str | nn.Module | Embedding = DEFAULT_ENCODER,
+    classes: list[str] | None = None,
+    fine_tune: float | bool = False,
+    seed: int = 0,
+    **options: Any,
+) -> Recipe:
+    """The default recipe on images. The module takes uint8 images, or the datamodule's plain views.
+
+    Args:
+        images: a folder, a dataset, or a datamodule, which can also hold test images.
+        num_classes: how many classes there are.
+        budgets: the total number of labels that each cycle trains on.
+        encoder: a timm name, a module, or an `Embedding` with a size or cache of your choice.
+        classes: for a folder or dataset, the names that the oracle answers with.
+        fine_tune: also train the encoder, at this learning rate; True is 1e-5. It needs a GPU to
+            be practical.
+        seed: fixes the whole run.
+        **options: those of `Acquisition`, such as `oracle=` and `ledger=`.
+    """
+    if isinstance(images, str | os.PathLike):
+        images = ImageFolderDataModule(images, classes=classes, seed=seed)
+    elif not isinstance(images, PoolDataModule):
+        images = PoolDataModule(images, classes=classes, seed=seed)
+    embedding = encoder if isinstance(encoder, Embedding) else Embedding(encoder)
+    features = embedding(images)
+    geometry = Geometry(features, seed)
+    network = ImageClassifier(embedding, images.views, new_head(geometry, num_classes, seed))
+    module = new_module(network, geometry, num_classes)
+    data = images
+    if fine_tune:
+        rate = 1e-5 if fine_tune is True else fine_tune
+        groups: list[dict[str, Any]] = [
+            {"params": [*network.encoder.parameters()], "lr": rate},
+            {"params": [*network.head.parameters()]},
+        ]
+        module.make_optimizer = lambda _: torch.optim.AdamW(
+            [dict(each) for each in groups], module.lr
+        )
+        data.steps_per_epoch = data.steps_per_epoch or steps_for(num_classes)
+    else:
+        data = _Embedded(
+            images,
+            embedding,
+            features,
+            steps_per_epoch=steps_for(num_classes),
+            seed=seed,
+            **BATCHES,
+        )
+    network.encoder.requires_grad_(bool(fine_tune))
+    return module, data, new_loop(geometry, budgets, seed, options)
+
+
+class ImageClassifier(nn.Module):
+    """An encoder and a head. Rows of features go straight to the head."""
+
+    def __init__(self, embedding: Embedding, views: Views, head: nn.Module) -> None:
+        super().__init__()
+        self.embedding, self.views = embedding, views
+        self.encoder, self.head = embedding.encoder.eval(), head
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.ndim > 2:
+            plain = self.views.plain(inputs) if inputs.dtype == torch.uint8 else inputs
+            inputs = self.embedding.encode(self.embedding.prepared(plain, self.views))
+        return self.head(inputs)
+
+    def train(self, mode: bool = True) -> Self:
+        """The head was fitted to the encoder's eval-mode features, so it stays in that mode."""
+        super().train(mode)
+        self.encoder.eval()
+        return self
+
+
+class _Embedded(PoolDataModule):
+    """Serves features in place of images. Ids, labels and pictures remain those of the images."""
+
+    def __init__(
+        self, images: PoolDataModule, embedding: Embedding, features: Tensor, **options: Any
+    ) -> None:
+        super().__init__(None, **options)
+        self.images = images
+        held_out: dict[str, Any] = {}
+        for split in {"val", "test"} & images.held_out_sizes.keys():
+            targets = images.datasets.held_out[split].targets(
+                torch.arange(images.held_out_sizes[split])
+            )
+            held_out[split] = TensorDataset(
+                embedding(images, split=split), torch.as_tensor(targets)
+            )
+        self.given = replace(self.given, train=TensorDataset(features), **held_out)
+
+    def new_pool(self, splits: Splits) -> Pool:
+        return self.images.pool
+
+    @property
+    def has_targets(self) -> bool:
+        return self.images.has_targets
+
+    @property
+    def folder(self) -> Any:
+        return self.images.folder
+
+    def reveal(self, positions: list[int]) -> list[Label]:
+        return self.images.reveal(positions)
+
+    def fingerprints(self, positions: list[int]) -> list[float]:
+        return self.images.fingerprints(positions)
+
+    def picture(self, position: int) -> Any:
+        return self.images.picture(position)
