@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-bolts lint
+.PHONY: demo test test-slow test-bolts test-label-studio lint
 
 demo: .venv/installed
 	$(BIN)/al-lightning demo
@@ -10,11 +10,14 @@ test: .venv/installed
 	$(BIN)/pytest -q -n 2
 
 test-slow: .venv/installed
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m slow -n 2
 
 # Bolts holds pytorch-lightning below 2.0, so it gets an environment of its own.
 test-bolts: .venv-bolts/installed
 	.venv-bolts/bin/pytest -q --noconftest tests/with_bolts.py
+
+test-label-studio: .venv/installed .venv-label-studio/installed
+	LABEL_STUDIO=$(CURDIR)/.venv-label-studio/bin/label-studio $(BIN)/pytest -q tests/with_label_studio.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -30,4 +33,9 @@ lint: .venv/installed
 .venv-bolts/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-bolts
 	.venv-bolts/bin/pip install -q -e '.[bolts]' pytest
+	touch $@
+
+.venv-label-studio/installed:
+	$(PYTHON) -m venv .venv-label-studio
+	.venv-label-studio/bin/pip install -q 'label-studio==1.23.2'
 	touch $@

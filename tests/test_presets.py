@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 import yaml
 
@@ -21,10 +22,20 @@ def shortened(name, monkeypatch):
     dataset = config["data"]["class_path"].removesuffix("DataModule")
     write_published_files(dataset, monkeypatch)
     data, loop = config["data"]["init_args"], config["trainer"]["callbacks"][0]["init_args"]
+    network = config["model"]["init_args"]["network"]["init_args"]
     data.update(root=".", batch_size=2, unlabeled_batch_size=2, steps_per_epoch=1, num_workers=0)
     data.update({"crop": [32, 32]} if dataset == "Cityscapes" else {"download": False})
+    if dataset == "DomainShift":
+        folder = "caltech101/101_ObjectCategories"
+        data.update(source=folder, target=folder, image_size=32)
+        del data["root"], data["download"]
+        network["size"], create = 32, timm.create_model
+        monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **k: create(name, **k))
+    if "checkpoint" in network:
+        torch.save({"state_dict": ResNet18(0).state_dict(prefix="network.")}, network["checkpoint"])
+    data.pop("labeled", None)
     loop.update(budgets=[4, 6][: len(loop["budgets"])], epochs_per_cycle=2, ledger="labels.db")
-    config["model"]["init_args"]["network"]["init_args"].pop("pretrained", None)
+    network.pop("pretrained", None)
     Path("short.yaml").write_text(yaml.safe_dump(config))
     return loop["budgets"][-1]
 
@@ -36,7 +47,7 @@ def test_a_preset_trains(name, monkeypatch):
     budget = shortened(name, monkeypatch)
     main(["fit", "--config", "short.yaml", "--trainer.enable_progress_bar=false"])
     assert len(Ledger("labels.db").labels()) == budget
-    assert "cycle/test_accuracy" in next(Path("lightning_logs").rglob("metrics.csv")).read_text()
+    assert "cycle/labels" in next(Path("lightning_logs").rglob("metrics.csv")).read_text()
     if name == "tod-cifar10":
         assert TOD.load_from_checkpoint("labels.db.ckpt")(torch.zeros(2, 3, 32, 32)).shape == (
             2,

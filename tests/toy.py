@@ -12,8 +12,12 @@ from al_lightning.methods import Supervised
 from al_lightning.selection import Margin
 
 WIDTH, CLASSES = 6, 3
-REQUIRED = {"ORCA": {"seen_classes": 3, "total_classes": 4}, "TQS": {"num_classes": 3}}
-"""For methods that cannot be built from a network alone, their other arguments."""
+REQUIRED = {
+    "ORCA": {"seen_classes": 3, "total_classes": 4, "encoder_rate": 1},
+    "TQS": {"num_classes": 3, "encoder_rate": 1},
+    "USLT": {"encoder_rate": 1},
+}
+"""What some methods need besides a network, to be built and to train it from scratch."""
 
 
 def blobs(size=101, seed=0):

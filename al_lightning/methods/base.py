@@ -121,12 +121,15 @@ class Method(LightningModule):
                 "max_epochs or max_steps on the Trainer, or add an Acquisition callback."
             )
         self.cycle_steps = steps = max(int(steps), 1)
-        optimizer = self._new_optimizer()
+        optimizer = self._new_optimizer(self.parameter_groups())
+        for group in optimizer.param_groups:
+            group["lr"] *= group.pop("rate_factor", 1)
         optimizer.register_step_post_hook(lambda *_: self.after_optimizer_step())
         self._clock = LambdaLR(optimizer, lambda step: self.schedule(min(step / steps, 1.0)))
         return [optimizer], [{"scheduler": self._clock, "interval": "step"}]
 
-    def _new_optimizer(self) -> Optimizer:
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """A group may have a `rate_factor` on the learning rate."""
         parameters = [each for each in self.parameters() if each.requires_grad]
         groups: list[dict[str, Any]] = [{"params": parameters}]
         if not self.decay_all:
@@ -134,6 +137,9 @@ class Method(LightningModule):
                 {"params": [each for each in parameters if each.ndim > 1]},
                 {"params": [each for each in parameters if each.ndim <= 1], "weight_decay": 0.0},
             ]
+        return groups
+
+    def _new_optimizer(self, groups: list[dict[str, Any]]) -> Optimizer:
         if self.make_optimizer is not None:
             return self.make_optimizer(groups)
         # Lightning cannot clip the gradients of a fused optimizer under mixed precision.
@@ -216,3 +222,14 @@ class Method(LightningModule):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_clock": None}
+
+
+def slowed(groups: list[dict[str, Any]], part: nn.Module, factor: float) -> list[dict[str, Any]]:
+    """The groups, with this part's parameters in groups of their own at a lower learning rate."""
+    inside = set(part.parameters())
+    return [
+        group | {"params": parameters, "rate_factor": factor if slow else 1}
+        for group in groups
+        for slow in (False, True)
+        if (parameters := [each for each in group["params"] if (each in inside) == slow])
+    ]

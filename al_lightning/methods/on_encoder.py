@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from al_lightning.core import internals
-from al_lightning.methods.base import Method
+from al_lightning.methods.base import Method, slowed
 from al_lightning.ops.calling import as_vectors, in_mode, logits_of
 from al_lightning.ops.nested import map_floats
 from al_lightning.ops.ranks import Ranks, in_order
@@ -18,14 +18,21 @@ class OnEncoder(Method):
     """`network` gives features; for embeddings it is `nn.Identity()`.
 
     The heads learn their input width from the first sample, or from a checkpoint.
+
+    Args:
+        network: the encoder.
+        encoder_rate: its learning rate, relative to that of the heads.
     """
 
     extras: tuple[str, ...] = ()
     """What to ask `scan` for, so that every head runs."""
 
-    def __init__(self, network: nn.Module, **options: Any) -> None:
+    def __init__(self, network: nn.Module, *, encoder_rate: float = 1.0, **options: Any) -> None:
         super().__init__(network, **options)
-        self.ranks = Ranks()
+        self.ranks, self.encoder_rate = Ranks(), encoder_rate
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return slowed(super().parameter_groups(), self.network, self.encoder_rate)
 
     def encode(self, inputs: Any) -> Tensor:
         return as_vectors(logits_of(self.network, inputs))

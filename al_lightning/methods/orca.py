@@ -66,6 +66,7 @@ class ORCA(OnEncoder):
         clustered_start: bool = True,
         most_classes: int | None = None,
         scale: float = 30.0,
+        encoder_rate: float = 0.1,
         **options: Any,
     ) -> None:
         total = total_classes or max(seen_classes, 2)
@@ -76,7 +77,7 @@ class ORCA(OnEncoder):
         ):
             raise ValueError('prior must be "uniform", or a share for each of the total_classes.')
         capacity = max(most_classes or max(4 * seen_classes, total + 40), total)
-        super().__init__(network, **options)
+        super().__init__(network, encoder_rate=encoder_rate, **options)
         self.use_task(OpenWorld(seen_classes=seen_classes, size=max(256, 2 * capacity)))
         self.total_classes, self.clustered_start = total_classes, clustered_start
         self.fixed_margin, self.prior = margin, prior

@@ -86,11 +86,12 @@ class TQS(OnEncoder):
         radius: float = 0.1,
         adversarial_weight: float = 1.0,
         joint: bool = False,
+        encoder_rate: float = 0.1,
         **options: Any,
     ) -> None:
         if num_classes < 2 or committee < 2:
             raise ValueError("TQS needs at least 2 classes, and a committee of at least 2.")
-        super().__init__(network, **options)
+        super().__init__(network, encoder_rate=encoder_rate, **options)
         self.radius, self.adversarial_weight, self.joint = radius, adversarial_weight, joint
         self.bottleneck = nn.Sequential(nn.LazyLinear(bottleneck), nn.BatchNorm1d(bottleneck))
         self.head = nn.Linear(bottleneck, num_classes)

@@ -83,11 +83,13 @@ class USLT(OnEncoder):
         temperature: float = 0.25,
         local_weight: float = 5.0,
         scale: float = 10.0,
+        lr: float = 1e-2,
+        encoder_rate: float = 0.01,
         **options: Any,
     ) -> None:
         if clusters < 2 or reduction not in REDUCTIONS:
             raise ValueError(f"USLT needs 2 or more clusters, and a reduction among {REDUCTIONS}.")
-        super().__init__(network, **options)
+        super().__init__(network, lr=lr, encoder_rate=encoder_rate, **options)
         self.use_task(OpenWorld(size=max(256, clusters)))
         self.neighbour_count, self.threshold, self.reduction = neighbours, threshold, reduction
         self.adjustment, self.temperature, self.local_weight = adjustment, temperature, local_weight

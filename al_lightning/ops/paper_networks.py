@@ -14,19 +14,31 @@ class ResNet18(ResNet):  # type: ignore[misc]
     """torchvision's, as the TOD, USL and ORCA papers use it.
 
     Args:
-        classes: the number of logits.
+        classes: the number of logits; 0 gives features.
         small_images: a 3 x 3 stem with no pooling, for 32 pixels.
         pretrained: ImageNet weights for all but the last stage and the head.
+        checkpoint: take the weights of the network in this checkpoint of a method, such as SimCLR.
     """
 
-    def __init__(self, classes: int, small_images: bool = True, pretrained: bool = False) -> None:
-        super().__init__(BasicBlock, [2, 2, 2, 2], num_classes=classes)
+    def __init__(
+        self,
+        classes: int,
+        small_images: bool = True,
+        pretrained: bool = False,
+        checkpoint: str | None = None,
+    ) -> None:
+        super().__init__(BasicBlock, [2, 2, 2, 2], num_classes=max(classes, 1))
+        if not classes:
+            self.fc = nn.Identity()
         if pretrained:
             weights = ResNet18_Weights.IMAGENET1K_V1.get_state_dict()
             early = {k: v for k, v in weights.items() if not k.startswith(("layer4", "fc"))}
             self.load_state_dict(early, strict=False)
         if small_images:
             self.conv1, self.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
+        if checkpoint is not None:
+            saved = torch.load(checkpoint, "cpu")["state_dict"]
+            self.load_state_dict({name: saved[f"network.{name}"] for name in self.state_dict()})
 
 
 class _MeanOnlyNorm(nn.Module):

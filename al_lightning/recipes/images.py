@@ -61,14 +61,7 @@ def on_images(
     module = new_module(network, geometry, num_classes)
     data = images
     if fine_tune:
-        rate = 1e-5 if fine_tune is True else fine_tune
-        groups: list[dict[str, Any]] = [
-            {"params": [*network.encoder.parameters()], "lr": rate},
-            {"params": [*network.head.parameters()]},
-        ]
-        module.make_optimizer = lambda _: torch.optim.AdamW(
-            [dict(each) for each in groups], module.lr
-        )
+        module.encoder_lr = 1e-5 if fine_tune is True else fine_tune
         data.steps_per_epoch = data.steps_per_epoch or steps_for(num_classes)
     else:
         data = _Embedded(

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from al_lightning.core.batch import Batch
-from al_lightning.methods import Method
+from al_lightning.methods.base import Method, slowed
 from al_lightning.ops.distances import unit_length
 from al_lightning.ops.geometry import Geometry
 
@@ -45,6 +45,7 @@ class Spreading(Method):
 
     unlabeled_views = ("weak",)
     objects = ("geometry",)
+    encoder_lr = 0.0
 
     def __init__(
         self,
@@ -55,6 +56,10 @@ class Spreading(Method):
     ) -> None:
         super().__init__(network, **options)
         self.geometry, self.classes = geometry, classes
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        encoder = getattr(self.network, "encoder", nn.Identity())
+        return slowed(super().parameter_groups(), encoder, self.encoder_lr / self.lr)
 
     def configure_optimizers(self) -> Any:
         """At the start of each cycle, spread the labels known by then."""

@@ -19,6 +19,7 @@ from sklearn.semi_supervised import LabelSpreading
 
 from al_lightning import select
 from al_lightning.ops import geometry
+from al_lightning.ops.calling import in_mode
 from al_lightning.recipes import default, on_features
 from al_lightning.recipes.spreading import Spreading
 from al_lightning.report import markdown_table, plot_curves
@@ -94,7 +95,8 @@ def ours(folder, name, wrong, seed):
 
     class Scored(pl.Callback):
         def on_train_epoch_end(self, trainer, module):
-            results.append(scores(features, module(features.x_test).argmax(1)))
+            with in_mode(module, training=False):
+                results.append(scores(features, module(features.x_test).argmax(1)))
 
     y, started = answers(features, wrong, seed), time.perf_counter()
     module, data, loop = on_features(
@@ -164,9 +166,7 @@ def curves(options, name, wrong=0, measure="plain", peers=PEERS):
     ]
     for selector in peers:
         seeds = (
-            [0]
-            if selector == "MaxHerding" and not wrong
-            else range(3 if name == MAIN or selector == "Random" else 2)
+            range(3) if selector == "Random" or (name == MAIN and selector != "MaxHerding") else [0]
         )
         jobs += [partial(peer, options.data, name, wrong, seed, selector) for seed in seeds]
     return gathered(options, jobs, measure)

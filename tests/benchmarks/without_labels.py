@@ -33,7 +33,7 @@ def judged(features, picks):
     return {"classes": len(head.classes_), "accuracy": 100 * head.score(x_test, features.y_test)}
 
 
-def uslt(features, seed, epochs=15, **options):
+def uslt(features, seed, epochs=25, **options):
     torch.manual_seed(seed)
     module = USLT(nn.Identity(), PICKS, **options)
     fit(

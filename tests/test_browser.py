@@ -1,0 +1,100 @@
+"""The labeling page and the report, in headless Chromium."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.wait import WebDriverWait
+
+from al_lightning.labels.requests import Item, write_request
+from tests.projects import START, cli, colour_of, exported, requested, sheet, squares
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver"),
+]
+MARKUP = '<img src=x onerror="window.ran=1">'
+
+
+@pytest.fixture
+def browser(tmp_path):
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium") or ""
+    unused = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    flags = ["headless", "no-first-run", *(f"disable-{each}" for each in unused)]
+    for flag in flags + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
+
+
+def texts(browser, selector):
+    return [
+        each.get_attribute("textContent")
+        for each in browser.find_elements("css selector", selector)
+    ]
+
+
+def press(browser, *keys):
+    ActionChains(browser).send_keys(*keys).perform()
+
+
+def all_images_show(browser):
+    return browser.execute_script("return [...document.images].every(i => i.naturalWidth > 0)")
+
+
+def test_labeling_with_keys_survives_a_reload_and_imports(browser):
+    names = sorted([f"{MARKUP}.png", "</script>.png", '=a,"b".png', "007.png", "é.png"])
+    squares(names)
+    cli("next", *START, "--count", 5)
+    browser.get(Path("project/request.html").absolute().as_uri())
+    assert texts(browser, ".name") == names
+    assert all_images_show(browser)
+
+    press(browser, "1", "3", "u", "2", "s")
+    browser.refresh()
+    assert texts(browser, ".answer") == ["red", "green", "(skip)", "", ""]
+    browser.find_element("id", "new-class").send_keys(f"={MARKUP}", Keys.ENTER)
+    press(browser, "4", Keys.LEFT, Keys.LEFT, Keys.LEFT, "3")
+    assert texts(browser, "#progress") == ["4 of 5 answered"]
+    browser.find_element("id", "save").click()
+    WebDriverWait(browser, 20).until(lambda _: Path("answers-1.csv").exists())
+
+    assert "3 new labels, 0 corrections, 0 already known, 1 skipped, 0 empty; 1 pending" in cli(
+        "import", "answers-1.csv"
+    )
+    assert list(exported().values()) == ["red", "blue", f"'={MARKUP}"]
+    assert browser.execute_script("return window.ran") is None
+
+
+def test_many_classes_take_two_digits(browser):
+    items = [Item.of(number, None, "class 3") for number in range(3)]
+    write_request(Path("project"), 1, items, [f"class {n}" for n in range(1, 31)], None)
+    browser.get(Path("project/request.html").absolute().as_uri())
+    press(browser, "01", "99", "12")
+    assert texts(browser, ".answer") == ["class 1", "class 12", "class 3?"]
+
+
+def test_the_report_shows_a_wrong_label_and_keeps_names_as_text(browser):
+    squares([f"{MARKUP}{number}.png" for number in range(150)])
+    cli("next", *START, "--classes", f"red,green,blue,$\\x{MARKUP}$", "--count", 60)
+    for _ in range(2):
+        cli("import", sheet({name: colour_of(name) for name in requested()}))
+        cli("next")
+    wrong = next(
+        row.split(",training")[0] for row in cli("export").splitlines() if ",red,training" in row
+    )
+    Path("fix.csv").write_text(f"sample_id,label\n{wrong.removesuffix('red')}blue")
+    cli("import", "fix.csv")
+    cli("next")
+    browser.get(Path("project/report.html").absolute().as_uri())
+    assert "on 24 random validation labels" in texts(browser, "#verdict")[0]
+    (suspect,) = texts(browser, "#suspects figcaption")
+    assert suspect.startswith(f"blue, or red?{MARKUP}")
+    assert f"$\\x{MARKUP}$" in texts(browser, "#classes td")
+    assert all_images_show(browser)
+    assert browser.execute_script("return window.ran") is None
