@@ -34,7 +34,14 @@ VARIANTS = {
     "count unknown": {"total_classes": None},
     "zero margin": {"margin": 0.0},
     "fixed margin": {"margin": 0.5},
-    "random heads, uniform prior": {"clustered_start": False, "prior": "uniform"},
+    "the paper's settings": {
+        "clustered_start": False,
+        "prior": "uniform",
+        "pair_weight": 1,
+        "prior_weight": 1,
+        "scale": 10,
+        "lr": 0.01,
+    },
 }
 FIGURES = ("seen_accuracy", "novel_accuracy", "all_accuracy", "novel_nmi")
 
@@ -65,17 +72,14 @@ def scored(features, seed, heads):
 
 
 def run(folder, problem, variant, seed):
-    features, started = PROBLEMS[problem](folder), time.perf_counter()
+    features = PROBLEMS[problem](folder)
     if variant == "k-means":
         clusters = KMeans(features.classes, n_init=3, random_state=seed).fit_predict(
             F.normalize(features.x)
         )
         return scored(features, seed, torch.tensor(clusters).long()) | {"seen_accuracy": None}
     heads, count = orca(features, seed, **VARIANTS[variant])
-    return scored(features, seed, heads) | {
-        "classes": count,
-        "seconds": time.perf_counter() - started,
-    }
+    return scored(features, seed, heads) | {"classes": count}
 
 
 def labels_to_name_all(folder, picker, seed):
@@ -100,12 +104,10 @@ def labels_to_name_all(folder, picker, seed):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__)
-    print(
-        "| Problem | Method | Seen | Novel | All | Novel NMI | Classes | Seconds |\n"
-        + "|---" * 8
-        + "|"
-    )
+    options, started = arguments(__doc__), time.process_time()
+    run(options.data, "10 classes", "count unknown", 0)
+    print(f"One run, with the count unknown: {time.process_time() - started:.0f} s of one core\n")
+    print("| Problem | Method | Seen | Novel | All | Novel NMI | Classes |\n" + "|---" * 7 + "|")
     for problem in PROBLEMS:
         for variant in (
             ["k-means", *VARIANTS]
@@ -116,9 +118,7 @@ if __name__ == "__main__":
                 remembered(options.results, partial(run, options.data, problem, variant, s))
                 for s in SEEDS
             ]
-            columns = [
-                [each.get(name) for each in runs] for name in (*FIGURES, "classes", "seconds")
-            ]
+            columns = [[each.get(name) for each in runs] for name in (*FIGURES, "classes")]
             cells = ["" if None in column else mean_and_spread(column) for column in columns]
             print(f"| {problem} | {variant} | {' | '.join(cells)} |", flush=True)
     for picker in ("typical", "random"):
