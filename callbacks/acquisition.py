@@ -157,7 +157,8 @@ class Acquisition(Callback):
         self._fit.enter_context(internals.epoch_limit(trainer, -1))
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._state = RunState.restored(state_dict)
+        if self._fit is not None:  # `trainer.test(ckpt_path=...)` must not set the history back
+            self._state = RunState.restored(state_dict)
 
     def _begin(self) -> None:
         """Open the ledger and, unless resuming, buy the first labels."""

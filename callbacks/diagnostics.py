@@ -53,8 +53,9 @@ class LossDiagnostics(Callback):
         self.diagnoses: list[Diagnosis] = []
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._fitting = stage == "fit"
         loops = [each for each in trainer.callbacks if isinstance(each, Acquisition)]
-        if stage == "fit" and not (
+        if self._fitting and not (
             loops and isinstance(loops[0].selector, Pointwise) and trainer.datamodule.has_targets
         ):
             raise ValueError(
@@ -87,4 +88,5 @@ class LossDiagnostics(Callback):
         return {"diagnoses": list(self.diagnoses)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.diagnoses = state_dict["diagnoses"]
+        if self._fitting:
+            self.diagnoses = state_dict["diagnoses"]

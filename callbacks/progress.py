@@ -11,7 +11,7 @@ T = TypeVar("T")
 def with_progress(items: Iterable[T], total: int, title: str, trainer: Any) -> Iterator[T]:
     """Follow the Trainer's own bar: its style, and whether there is one. None means tqdm."""
     bar = trainer and trainer.progress_bar_callback
-    if trainer is not None and not (bar and bar.is_enabled):
+    if not total or (trainer is not None and not (bar and bar.is_enabled)):
         yield from items
     elif (display := getattr(bar, "progress", None)) is None:
         yield from tqdm(items, title, total, leave=False)

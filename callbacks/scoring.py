@@ -87,7 +87,8 @@ class Scorer:
             withheld: unlabeled samples that selectors do not see.
         """
         pool, positions = self.source.pool, self.source.pool.unlabeled
-        positions = positions[~torch.isin(positions, torch.cat([asked, withheld]))]
+        if len(asked) or len(withheld):
+            positions = positions[~torch.isin(positions, torch.cat([asked, withheld]))]
         if self.candidates is not None:
             generator = torch.Generator().manual_seed(seed + 1)
             positions = shuffled(positions, generator)[: max(self.candidates, count)].sort().values
@@ -155,19 +156,30 @@ class Scorer:
         earlier = self.last_cycle.network(self.predictor, self.device) if rerun_last_cycle else None
         total = math.ceil(len(share) / self.source.eval_batch_size)
         batches = self.source.batches("pool", share, self.device)
-        pending = defaultdict(list)
-        for number, (inputs, _) in enumerate(
-            with_progress(batches, total, "Scoring", self.trainer), 1
-        ):
-            outputs = self.predictor.forward(inputs, needs, dropout_seeds)
-            for name in needs:
-                pending[name].append(outputs[name])
+        # Filled in place: small tensors kept from each batch would scatter the large ones over the
+        # heap, which slows a convolutional network by a tenth.
+        chunk: dict[str, Tensor] = {}
+        filled, room = 0, _BATCHES_PER_CHUNK * self.source.eval_batch_size
+        for inputs, _ in with_progress(batches, total, "Scoring", self.trainer):
+            everything = self.predictor.forward(inputs, needs, dropout_seeds)
+            outputs = {name: everything[name] for name in needs}
             if earlier is not None:
-                pending["previous_logits"].append(earlier(inputs))
-            dense = any(outputs[name].ndim > 2 for name in needs)
-            if dense or number % _BATCHES_PER_CHUNK == 0 or number == total:
-                yield {name: torch.cat(parts).float() for name, parts in pending.items()}
-                pending.clear()
+                outputs["previous_logits"] = earlier(inputs)
+            if any(each.ndim > 2 for each in outputs.values()):
+                yield {name: each.float() for name, each in outputs.items()}
+                continue
+            chunk = chunk or {
+                n: t.new_empty(room, *t.shape[1:], dtype=torch.float32) for n, t in outputs.items()
+            }
+            start, filled = filled, filled + len(next(iter(outputs.values())))
+            for name in outputs:
+                chunk[name][start:filled] = outputs[name]
+            del everything, outputs
+            if filled == room:
+                yield chunk
+                chunk, filled = {}, 0
+        if filled:
+            yield {name: each[:filled] for name, each in chunk.items()}
 
     def score(
         self, selector: Pointwise, tensors: dict[str, Tensor], positions: Tensor

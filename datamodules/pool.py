@@ -221,8 +221,10 @@ class PoolDataModule(TransferHooks):
     def batches(
         self, split: str, positions: Tensor, device: torch.device
     ) -> Iterator[tuple[Any, Any]]:
-        for batch in self.scoring_loader(positions, split):
-            yield self.prepare_for_scoring(batch, device)
+        loader: Any = self.scoring_loader(positions, split)
+        if not (self.num_workers or self.pin_memory):  # then a loader adds nothing but overhead
+            loader = map(loader.dataset.read, loader.sampler)
+        return map(self.scoring_preparation(device), loader)
 
     # Loaders.
 

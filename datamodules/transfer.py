@@ -1,5 +1,6 @@
 """What happens to a batch between the loader and the module."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -53,17 +54,26 @@ class TransferHooks(LightningDataModule):
             return self.datasets.layout.split(batch)
         return batch
 
-    def prepare_for_scoring(self, batch: Any, device: torch.device) -> tuple[Any, Any]:
-        """(inputs, targets) on the device, by the steps that a validation batch takes."""
-        if self.trainer is None:
-            batch = self.transfer_batch_to_device(batch, device, 0)
-            return self.datasets.layout.split(self._viewed_as_given(batch, "plain"))
-        batch = self.trainer.precision_plugin.convert_input(batch)
-        batch = self.users_hook("on_before_batch_transfer", batch, 0)
-        batch = self.users_hook("transfer_batch_to_device", batch, device, 0)
-        if self._changes_plain_batches:
-            batch = self._viewed_as_given(batch, "plain")
-        return self.datasets.layout.split(self.users_hook("on_after_batch_transfer", batch, 0))
+    def scoring_preparation(self, device: torch.device) -> Callable[[Any], tuple[Any, Any]]:
+        """From a batch to its (inputs, targets) on the device, as a validation batch would go."""
+        trainer, split, viewed = (
+            self.trainer,
+            self.datasets.layout.split,
+            self._changes_plain_batches,
+        )
+
+        def prepare(batch: Any) -> tuple[Any, Any]:
+            if trainer is None:
+                return split(
+                    self._viewed_as_given(self.transfer_batch_to_device(batch, device, 0), "plain")
+                )
+            batch = trainer.precision_plugin.convert_input(batch)
+            batch = self.users_hook("on_before_batch_transfer", batch, 0)
+            batch = self.users_hook("transfer_batch_to_device", batch, device, 0)
+            batch = self._viewed_as_given(batch, "plain") if viewed else batch
+            return split(self.users_hook("on_after_batch_transfer", batch, 0))
+
+        return prepare
 
     @property
     def _changes_plain_batches(self) -> bool:

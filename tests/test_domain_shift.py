@@ -55,9 +55,9 @@ def test_the_draw_is_proportional_among_the_shortlist():
 
 
 def test_the_worst_step_crosses_the_boundary_squarely():
-    committee, features = Committee(6, 2, 3), torch.randn(4, 6)
+    committee, features = Committee(main := nn.Linear(6, 2), 3), torch.randn(4, 6)
     steps = worst_perturbation(committee, features, 0.1)
-    across = committee.weight[:, 0] - committee.weight[:, 1]
+    across = (committee.weight + main.weight).diff(dim=1)[:, 0]
     torch.testing.assert_close(F.cosine_similarity(steps, across, dim=2).abs(), torch.ones(4, 3))
     torch.testing.assert_close(
         steps.norm(dim=2), 0.1 * features.norm(dim=1, keepdim=True).expand(4, 3)

@@ -263,3 +263,16 @@ def test_flipped_labels_are_the_likely_wrong_ones():
     features = torch.eye(3)[classes] + 0.1 * torch.randn(60, 3)
     classes[[4, 20]] = 0
     assert sorted(likely_wrong(features, classes)) == [(4, 1), (20, 2)]
+
+
+def test_answers_reach_the_images_that_were_shown_after_a_renumbering(started):
+    shown = {name: colour_of(name) for name in started}
+    for number, name in reversed(list(enumerate(NAMES, 1))):
+        Path("images", name).rename(f"images/{number:03}.png")
+    cli("next")
+    assert requested() == started
+    cli("import", sheet(shown))
+    cli("next")
+    assert [label == colour_of(name) for name, label in exported().items()] == [True] * 6
+    Path("export.csv").write_text(cli("export"))
+    assert "0 new labels, 0 corrections, 6 already known" in cli("import", "export.csv")

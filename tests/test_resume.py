@@ -174,3 +174,11 @@ def test_a_checkpoint_of_ordinary_training_starts_a_whole_run():
     path = trainer.checkpoint_callback.best_model_path
     toy.trainer(loop).fit(module, datamodule=toy.pool(), ckpt_path=path)
     assert len(module.seen) == 4 + 8
+
+
+def test_testing_an_earlier_checkpoint_leaves_the_history_alone():
+    loop, data = Acquisition(COD(), [10, 20], 2), toy.pool(test=toy.held_out())
+    trainer = toy.trainer(loop)
+    trainer.fit(TOD(toy.network()), datamodule=data)
+    trainer.test(datamodule=data, ckpt_path="best", verbose=False)
+    assert len(loop.history) == 2

@@ -60,8 +60,10 @@ class Pointwise(Selector):
 
     def pick(self, scan: Scan, count: int, generator: Generator) -> Tensor:
         scores = scan["score"] if "score" in scan else self.score(scan)
+        rows = scan.unlabeled_rows
+        lowest_pick = scores[rows].topk(min(count, len(rows))).values[-1]
         # Shuffled first, or ties in a pool sorted by class would all go to one class.
-        rows = shuffled(scan.unlabeled_rows, generator)
+        rows = shuffled(rows[scores[rows] >= lowest_pick], generator)
         return rows[scores[rows].argsort(descending=True, stable=True)[:count]]
 
 

@@ -19,6 +19,8 @@ class Answer(NamedTuple):
     choices: list[str]
     outcome: Literal["labeled", "skipped", "empty", "untouched"]
     declares_class: bool = False
+    round: str = ""
+    """The number of the request that it answers, where the file says."""
 
 
 def read_answers(path: Path) -> tuple[list[Answer], str]:
@@ -62,7 +64,14 @@ def _flat(place: str, record: dict[str, Any]) -> Answer:
     if [choice.strip().lower() for choice in choices] == [SKIP]:
         choices, outcome = [], "skipped"
     declared = str(record.get("new_class", "")).strip().lower() == "yes"
-    return Answer(place, str(_first(record, ID_COLUMNS)), choices, outcome, declared)
+    return Answer(
+        place,
+        str(_first(record, ID_COLUMNS)),
+        choices,
+        outcome,
+        declared,
+        str(record.get("al_round", "")),
+    )
 
 
 def _task(number: int, task: dict[str, Any]) -> Iterator[Answer]:
@@ -71,14 +80,14 @@ def _task(number: int, task: dict[str, Any]) -> Iterator[Answer]:
     if not isinstance(task.get("data"), dict):
         yield _flat(place, task)
         return
-    sample = str(_first(task["data"], ID_COLUMNS))
+    sample, asked_in = str(_first(task["data"], ID_COLUMNS)), str(task["data"].get("al_round", ""))
     if not task.get("annotations"):
         yield Answer(place, sample, [], "untouched")
     for annotation in task.get("annotations") or ():
         if annotation.get("was_cancelled"):
-            yield Answer(place, sample, [], "skipped")
+            yield Answer(place, sample, [], "skipped", round=asked_in)
             continue
         results = [each for each in annotation["result"] if each.get("type") == "choices"]
         ours = [each for each in results if each.get("from_name") in LABEL_COLUMNS] or results
         choices = [str(choice) for each in ours for choice in each["value"]["choices"]]
-        yield Answer(place, sample, choices, "labeled" if choices else "empty")
+        yield Answer(place, sample, choices, "labeled" if choices else "empty", round=asked_in)

@@ -1,16 +1,16 @@
 """Taking a file of answers into a ledger: all of it or none, and only once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
-from al_lightning.core.files import content_digest, find_images
+from al_lightning.core.files import content_digest
 from al_lightning.core.text import Names, brief, loosen
 from al_lightning.labels.answers import Answer, read_answers
 from al_lightning.labels.ledger import Ledger
-from al_lightning.labels.matching import PathMatcher, PositionMatcher
+from al_lightning.labels.matching import Resolver
 from al_lightning.labels.sheets import spellings
 from al_lightning.labels.standing import Key, Standing
 
@@ -53,8 +53,8 @@ def import_answers(
         standing = Standing(ledger)
         declared = [spellings(c.strip())[0] for a in answers if a.declares_class for c in a.choices]
         classes = with_new_classes(standing.classes, [*new_classes, *declared])
-        by_sample = _checked(answers, _matcher(standing, images), classes, path)
-        counts = _record(ledger, standing, by_sample, images, source, digest)
+        outcomes = _checked(answers, Resolver(standing, images), classes, path)
+        counts = _record(ledger, standing, outcomes, source, digest)
         if added := classes[len(standing.classes) :]:
             ledger.update_settings(classes=classes)
         pending = len(Standing(ledger).pending)
@@ -71,44 +71,44 @@ def with_new_classes(classes: Sequence[str], names: Sequence[str]) -> list[str]:
     return extended
 
 
-def _matcher(standing: Standing, images: Path | None) -> Callable[[str], Key]:
-    on_record = [sample for sample, _ in standing.requested.values()]
-    on_record += [entry.sample for entry in standing.labels.values()]
-    if images is None:
-        return PositionMatcher(standing.settings["pool"]["size"])
-    present = find_images(images) if images.is_dir() else []
-    return PathMatcher({*map(str, on_record), *present}, images.name)
+class _Outcome(NamedTuple):
+    sample: Key
+    label: str | None
+    skipped: bool
 
 
 def _checked(
-    answers: list[Answer], match: Callable[[str], Key], classes: list[str], path: Path
-) -> dict[Key, tuple[str, str | None]]:
-    """Each sample's (outcome, class)."""
+    answers: list[Answer], resolve: Resolver, classes: list[str], path: Path
+) -> dict[Key, _Outcome]:
     names, problems = Names(classes), []
-    given: dict[Key, list[tuple[Answer, str | None]]] = defaultdict(list)
+    given: dict[Key, list[tuple[Answer, _Outcome]]] = defaultdict(list)
     for answer in answers:
         if answer.outcome == "untouched":
             continue
         try:
-            given[match(answer.sample)].append((answer, _class_of(answer, classes, names)))
+            label = _class_of(answer, classes, names)
+            sample, key = resolve(answer, label)
+            given[key].append((answer, _Outcome(sample, label, answer.outcome == "skipped")))
         except ValueError as error:
             problems.append(f"{answer.place}: {error}")
-    outcomes: dict[Key, tuple[str, str | None]] = {}
-    for sample, each in given.items():
-        labels = {label for _, label in each if label is not None}
-        if len(labels) > 1:
-            said = ", ".join(f"{a.place} says {label!r}" for a, label in each if label is not None)
-            problems.append(f"the answers for {sample!r} disagree: {said}")
-        skipped = any(answer.outcome == "skipped" for answer, _ in each)
-        outcomes[sample] = (
-            ("labeled", labels.pop()) if labels else ("skipped" if skipped else "empty", None)
-        )
+    for each in given.values():
+        labeled = [(answer.place, said) for answer, said in each if said.label is not None]
+        if len({said.label for _, said in labeled}) > 1:
+            samples = " and its copy ".join(dict.fromkeys(repr(said.sample) for _, said in labeled))
+            claims = ", ".join(f"{place} says {said.label!r}" for place, said in labeled)
+            problems.append(f"the answers for {samples} disagree: {claims}")
     if problems:
         more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] * (len(problems) > _PROBLEMS_SHOWN)
         raise ValueError(
             "\n  ".join([f"Nothing was imported from {path}:", *problems[:_PROBLEMS_SHOWN], *more])
         )
-    return outcomes
+    # A label outranks a skip, and a skip an empty answer.
+    return {
+        key: max(
+            (said for _, said in each), key=lambda said: (said.label is not None, said.skipped)
+        )
+        for key, each in given.items()
+    }
 
 
 def _class_of(answer: Answer, classes: list[str], names: Names) -> str | None:
@@ -125,49 +125,28 @@ def _class_of(answer: Answer, classes: list[str], names: Names) -> str | None:
 
 
 def _record(
-    ledger: Ledger,
-    standing: Standing,
-    outcomes: dict[Key, tuple[str, str | None]],
-    images: Path | None,
-    source: str,
-    digest: str,
+    ledger: Ledger, standing: Standing, outcomes: dict[Key, _Outcome], source: str, digest: str
 ) -> Counter[str]:
-    # An answer is about the image that was shown, even if the file has changed since.
-    keys = {entry.sample: key for key, entry in standing.labels.items()}
-    keys |= {sample: key for key, (sample, _) in standing.requested.items()}
-    keys |= {name: key for key, name in standing.settings.get("moved", {}).items() if name}
-    by_content = bool(standing.settings.get("by_content"))
     # An old file, or an old row in a longer one, must not undo a correction made since.
     seen, same_file = ledger.answers_seen(source), bool(ledger.answers_seen(digest))
+    last_cycle = max(standing.requests, default=0)
     counts: Counter[str] = Counter()
-    now: dict[Key, tuple[Key, str]] = {}
-    for sample, (outcome, label) in outcomes.items():
-        key = keys.get(sample, sample)
-        if sample not in keys and by_content and images is not None:
-            key = content_digest(images / str(sample))
-        if label is None:
-            counts[outcome] += 1
-            if outcome == "skipped" and key not in standing.labels and key not in standing.skipped:
-                ledger.record_skipped([key])
-            continue
-        if now.setdefault(key, (sample, label))[1] != label:
-            raise ValueError(
-                f"Nothing was imported: {sample!r} and {now[key][0]!r} are the same image, with "
-                "different labels."
-            )
+    for key, (sample, label, skipped) in outcomes.items():
         current = standing.labels.get(key)
-        repeated = now[key][0] != sample or same_file or seen.get(key) == label
-        if repeated or (current is not None and current.label == label):
+        if label is None:
+            counts["skipped" if skipped else "empty"] += 1
+            if skipped and current is None:
+                ledger.record_skipped([key])
+        elif current is not None and (same_file or label in (current.label, seen.get(key))):
             counts["known"] += 1
-            continue
-        counts["taken" if current is None else "corrected"] += 1
-        cycle = (
-            standing.requested[key][1]
-            if key in standing.requested
-            else max(standing.requests, default=0)
-        )
-        ledger.record({sample: label}, cycle, source, {sample: str(key)} if by_content else None)
-    if now and not same_file:
-        ledger.note_answers_seen(source, {key: label for key, (_, label) in now.items()})
+        else:
+            counts["taken" if current is None else "corrected"] += 1
+            cycle = standing.requested.get(key, (sample, last_cycle))[1]
+            ledger.record(
+                {sample: label}, cycle, source, None if key == sample else {sample: str(key)}
+            )
+    labels = {key: said.label for key, said in outcomes.items() if said.label is not None}
+    if labels and not same_file:
+        ledger.note_answers_seen(source, labels)
         ledger.note_answers_seen(digest, {"file": source})
     return counts

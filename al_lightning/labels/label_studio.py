@@ -35,7 +35,7 @@ def tasks(items: Sequence["Item"], root: Path, round_number: int) -> str:
     """Images are served from below the parent of `root`, as a storage cannot be the top itself."""
     listed: list[dict[str, Any]] = []
     for item in items:
-        address = quote(f"{root.name}/{item.sample}")
+        address = quote(f"{root.name}/{item.renamed or item.sample}")
         data = {
             "image": f"/data/local-files/?d={address}",
             "sample_id": item.sample,

@@ -24,6 +24,8 @@ class Item(NamedTuple):
     picture: str
     suggestion: str | None
     confidence: float | None
+    renamed: str | None = None
+    """The file's path, if it is no longer the one that it was requested under."""
 
     @classmethod
     def of(
@@ -52,7 +54,12 @@ def write_request(
 ) -> None:
     """Write request `number`, counted from 1. The files of earlier requests move to `earlier/`."""
     rows = [
-        (item.sample, str(images / str(item.sample)) if images else "", item.suggestion or "", "")
+        (
+            item.sample,
+            str(images / str(item.renamed or item.sample)) if images else "",
+            item.suggestion or "",
+            "",
+        )
         for item in items
     ]
     files = {

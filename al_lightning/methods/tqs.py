@@ -1,6 +1,6 @@
 """Transferable Query Selection, after Fu, Cao, Wang and Long (CVPR 2021)."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -13,28 +13,23 @@ from al_lightning.ops.calling import in_mode
 
 
 class Committee(nn.Module):
-    """Linear heads, computed together. Features are (N, D), or (N, heads, D) for one each."""
+    """Linear heads, computed together. Features are (N, D), or (N, heads, D) for one each.
 
-    def __init__(self, width: int, classes: int, size: int) -> None:
+    Each is the main head plus an offset of its own, and only the offset learns from its losses.
+    Free heads lag behind in a short run, and then their margins say little about the classifier.
+    """
+
+    def __init__(self, main: nn.Linear, size: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(size, classes, width))
-        self.bias = nn.Parameter(torch.zeros(size, classes))
-        starts: list[Callable[[Tensor], Tensor]] = [
-            lambda weight: nn.init.xavier_uniform_(weight, gain=2**0.5),
-            nn.init.xavier_normal_,
-            nn.init.kaiming_uniform_,
-            nn.init.kaiming_uniform_,
-            lambda weight: nn.init.kaiming_normal_(weight, a=5**0.5),
-        ]
-        for number, weight in enumerate(self.weight.data):
-            starts[number % len(starts)](weight)
+        self.main = (main,)  # in a tuple, as it belongs to the method
+        self.weight = nn.Parameter(torch.randn(size, *main.weight.shape) / main.in_features**0.5)
+        self.bias = nn.Parameter(torch.zeros(size, main.out_features))
 
     def forward(self, features: Tensor) -> Tensor:
+        (main,) = self.main
+        weight, bias = self.weight + main.weight.detach(), self.bias + main.bias.detach()
         each = "nmd" if features.ndim == 3 else "nd"
-        return (
-            torch.einsum(f"{each},mkd->nmk", features.to(self.weight.dtype), self.weight)
-            + self.bias
-        )
+        return torch.einsum(f"{each},mkd->nmk", features.to(weight.dtype), weight) + bias
 
 
 def worst_perturbation(committee: Committee, features: Tensor, radius: float) -> Tensor:
@@ -69,7 +64,7 @@ class TQS(OnEncoder):
         bottleneck: the width of the features that all heads read.
         committee: how many heads.
         radius: of the adversarial perturbation, relative to a feature's length.
-        adversarial_weight: of the committee's consistency term; 0 gives the authors' code.
+        adversarial_weight: of the committee's consistency term; the authors' code has none.
         joint: let the committee's terms train the features too.
     """
 
@@ -84,7 +79,7 @@ class TQS(OnEncoder):
         bottleneck: int = 256,
         committee: int = 5,
         radius: float = 0.1,
-        adversarial_weight: float = 1.0,
+        adversarial_weight: float = 0.01,
         joint: bool = False,
         encoder_rate: float = 0.1,
         **options: Any,
@@ -95,7 +90,7 @@ class TQS(OnEncoder):
         self.radius, self.adversarial_weight, self.joint = radius, adversarial_weight, joint
         self.bottleneck = nn.Sequential(nn.LazyLinear(bottleneck), nn.BatchNorm1d(bottleneck))
         self.head = nn.Linear(bottleneck, num_classes)
-        self.committee = Committee(bottleneck, num_classes, committee)
+        self.committee = Committee(self.head, committee)
         self.domain_head = nn.Linear(bottleneck, 1)
 
     def forward(self, inputs: Any) -> Tensor:
@@ -140,4 +135,7 @@ class TQS(OnEncoder):
         is_target = (ids < len(self.datamodule.pool)).float()
         sizes = is_target * is_target.sum() + (1 - is_target) * (1 - is_target).sum()
         logits = self.domain_head(features).flatten().float()
-        return F.binary_cross_entropy_with_logits(logits, is_target, 1 / sizes, reduction="sum")
+        # With hard targets nearly all of the target scores 1, and domainness, which peaks at 0.75,
+        # then prefers its least typical samples.
+        wanted = 0.25 + 0.5 * is_target
+        return F.binary_cross_entropy_with_logits(logits, wanted, 1 / sizes, reduction="sum")

@@ -155,7 +155,8 @@ class Round:
                 # A suggestion would sway the very labels that the model is measured by.
                 if self.classifier and sample not in request.validation:
                     (guess,) = self.classifier.classify(self.encoded.features[self._rows([digest])])
-                items.append(Item.of(self.names[digest], self._picture(digest), *guess))
+                item = Item.of(sample, self._picture(digest), *guess)
+                items.append(item._replace(renamed=self.names[digest]))
         write_request(self.project.folder, cycle + 1, items, self.standing.classes, self.root)
         return len(items)
 

@@ -29,7 +29,7 @@ class TransferableQuery(Pointwise):
     domainness: float = 1.0
     peak: float = 0.75
     spread: float = 0.4
-    shortlist: float = 2.0
+    shortlist: float = 4.0
 
     needs = ("committee_logits", "domain_logit")
 
