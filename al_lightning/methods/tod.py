@@ -24,6 +24,8 @@ class TOD(WithTeacher):
     Args:
         network: the student, which is also the network that is evaluated.
         weight: of the discrepancy term; by default 1, or the paper's 0.05 with two heads.
+        strong_views: show the student the strong view of an unlabeled sample, and the teacher the
+            weak one. In the paper both see the same, which gains little with few labels.
         two_heads: route that term through a second output layer, as the authors' code does.
         head: the name of the layer that gives the logits; by default, the last linear one.
     """
@@ -35,12 +37,14 @@ class TOD(WithTeacher):
         network: nn.Module,
         *,
         weight: float | None = None,
+        strong_views: bool = True,
         two_heads: bool = False,
         head: str | None = None,
         **options: Any,
     ) -> None:
         super().__init__(network, **options)
         self.weight = (0.05 if two_heads else 1.0) if weight is None else weight
+        self.unlabeled_views = ("strong", "weak") if strong_views else ("weak",)
         self.auxiliary: Any = None
         if two_heads:
             self.head_name = head or _last_linear(network)
@@ -48,20 +52,22 @@ class TOD(WithTeacher):
             self.auxiliary.reset_parameters()
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        logits, on_labeled = self._compare(batch.labeled[0])
-        _, on_unlabeled = self._compare(batch.unlabeled[0])
+        logits, on_labeled = self._compare(batch.labeled[0], batch.labeled[0])
+        _, on_unlabeled = self._compare(batch.unlabeled[0], batch.unlabeled[-1])
         return {
             "supervised": self.task.loss(logits, batch.labels),
             "discrepancy": self.weight * (on_labeled + on_unlabeled),
         }
 
-    def _compare(self, inputs: Any) -> tuple[Tensor, Tensor]:
+    def _compare(self, inputs: Any, teachers_inputs: Any) -> tuple[Tensor, Tensor]:
         if self.auxiliary is None:
             logits = self(inputs)
-            return logits, discrepancy_loss(logits, self.teacher(inputs))
+            return logits, discrepancy_loss(logits, self.teacher(teachers_inputs))
         with tapped([self.network.get_submodule(self.head_name)], outputs=False) as features:
             logits = self(inputs)
-        return logits, discrepancy_loss(logits, self.teacher(inputs), self.auxiliary(features[-1]))
+        return logits, discrepancy_loss(
+            logits, self.teacher(teachers_inputs), self.auxiliary(features[-1])
+        )
 
 
 def _last_linear(network: nn.Module) -> str:

@@ -5,13 +5,14 @@ from functools import partial
 import torch
 
 from al_lightning.callbacks import Acquisition, LossDiagnostics
-from al_lightning.methods import TOD, LearningLoss
+from al_lightning.methods import LearningLoss
 from al_lightning.ops.networks import SmallConvNet
 from al_lightning.report import markdown_table, plot_loss_estimation
 from al_lightning.selection import COD, PredictedLoss
 from tests.benchmarks.harness import SEEDS, arguments, fit, images, remembered
+from tests.benchmarks.tod_arms import AS_PUBLISHED
 
-ARMS = {"COD": (COD, TOD), "PredictedLoss": (PredictedLoss, LearningLoss)}
+ARMS = {"COD": (COD, AS_PUBLISHED), "PredictedLoss": (PredictedLoss, LearningLoss)}
 
 
 def run(folder, arm, seed):

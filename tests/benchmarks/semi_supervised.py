@@ -19,6 +19,7 @@ ARMS = {
     "MeanTeacher": methods.MeanTeacher,
     "FixMatch": methods.FixMatch,
     "FreeMatch": methods.FreeMatch,
+    "TOD, weak views only": partial(methods.TOD, strong_views=False),
     "PiModel, weak views only": partial(methods.PiModel, strong_views=False),
     "TemporalEnsembling, weak views only": partial(methods.TemporalEnsembling, strong_views=False),
     "MeanTeacher, weak views only": partial(methods.MeanTeacher, strong_views=False),

@@ -12,11 +12,12 @@ from al_lightning.selection import COD, Random
 from tests.benchmarks.harness import SEEDS, arguments, fit, images, remembered
 
 BUDGETS = [1000, 2000, 3000, 4000]
+AS_PUBLISHED = partial(TOD, strong_views=False)
 ARMS = {
     "Random, supervised": (Random, Supervised),
-    "Random, TOD": (Random, TOD),
+    "Random, TOD": (Random, AS_PUBLISHED),
     "COD, supervised": (COD, Supervised),
-    "COD, TOD": (COD, TOD),
+    "COD, TOD": (COD, AS_PUBLISHED),
 }
 
 

@@ -5,6 +5,7 @@ model:
     network: {class_path: ResNet18, init_args: {classes: 101, small_images: false, pretrained: true}}
     two_heads: true
     weight: 0.1
+    strong_views: false
     ema_decay: 0.999
     optimizer:
       class_path: torch.optim.SGD

@@ -5,6 +5,7 @@ model:
     network: {class_path: ResNet18, init_args: {classes: 10}}
     two_heads: true
     weight: 0.02
+    strong_views: false
     ema_decay: 0.999
     optimizer:
       class_path: torch.optim.SGD

@@ -4,6 +4,7 @@ model:
   init_args:
     network: {class_path: DRN22, init_args: {classes: 19}}
     weight: 0.05
+    strong_views: false
     ema_decay: 0.999
     optimizer: {class_path: torch.optim.Adam, init_args: {lr: 5.0e-4}}
     schedule: {class_path: al_lightning.ops.ramps.Steps, init_args: {drops: []}}
