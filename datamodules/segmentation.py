@@ -67,7 +67,8 @@ class SegmentationFolderDataModule(ImageFolderDataModule):
         **options: Any,
     ) -> None:
         val, test = (None if each is None else Path(each, "images") for each in (val, test))
-        super().__init__(Path(root, "images"), val=val, test=test, **_for_masks(options, crop))
+        _adapt_to_masks(options, crop)
+        super().__init__(Path(root, "images"), val=val, test=test, **options)
         self.table = torch.arange(256, dtype=torch.uint8)
         self.table[ignore_index] = IGNORED
 
@@ -91,7 +92,8 @@ class CityscapesDataModule(PoolDataModule):
     """
 
     def __init__(self, root: Folder, *, crop: tuple[int, int] = (688, 688), **options: Any) -> None:
-        super().__init__(None, **_for_masks(options, crop))
+        _adapt_to_masks(options, crop)
+        super().__init__(None, **options)
         self.root = Path(root)
 
     def load(self) -> Splits:
@@ -120,13 +122,14 @@ class _WholeImages:
         return (to_tensor(open_image(self.paths[index])),)
 
 
-def _for_masks(options: dict[str, Any], crop: tuple[int, int] | None) -> dict[str, Any]:
+def _adapt_to_masks(options: dict[str, Any], crop: tuple[int, int] | None) -> None:
     if any(options.get(f"{name}_transform") for name in ("train", "strong", "eval")):
         raise ValueError("A transform would move an image but not its mask: pass views= instead.")
     views = options.get("views") or SegmentationViews(
         **IMAGENET, shift=0 if crop else None, crop=crop
     )
-    return {"batch_size": 4, **options, "task": Multiclass(IGNORED), "views": views}
+    options.setdefault("batch_size", 4)
+    options.update(task=Multiclass(IGNORED), views=views)
 
 
 def _masks_of(names: list[str], folder: Path) -> list[Path]:

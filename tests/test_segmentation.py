@@ -86,8 +86,9 @@ def test_scoring_never_holds_more_than_a_batch_of_pixels(selector):
         def _acquire(self, cycle, selector):
             live.clear()
             with LiveFloats() as watch:
-                super()._acquire(cycle, selector)
+                acquired = super()._acquire(cycle, selector)
             peaks.append(watch.most)
+            return acquired
 
     peaks, live = [], {}
     for count in (16, 96):

@@ -58,9 +58,13 @@ class Heads(nn.Module):
         self.roles[label] = NAMED
         self._measure()
 
+    @torch.no_grad()
     def drop(self, heads: Tensor) -> None:
         """Retire the unnamed ones among these heads, which is a mask."""
         self.roles[heads.to(self.roles.device) & (self.roles == GROUP)] = UNUSED
+        for group in (self.roles == GROUP).nonzero().flatten().tolist():  # close the gaps
+            if (self.roles[:group] == UNUSED).any():
+                self._swap(group, self._spare())
         self._measure()
 
     def _spare(self) -> int:
