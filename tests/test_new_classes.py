@@ -246,3 +246,20 @@ def test_simclrs_encoder_feeds_the_others_on_images(channels):
     for module in (ORCA(simclr.network, 2, 4), USLT(simclr.network, 4)):
         toy.trainer(max_epochs=1).fit(module, datamodule=data)
         assert module(ImageViews().plain(images)).shape == (24, 4)
+
+
+def test_labeled_strays_do_not_hide_an_unnamed_group():
+    x, y = groups()
+    heads = y.where(y < 3, 2)
+    strays, named = (y == 1).nonzero().flatten()[-9:], torch.tensor([0, 2, 6, 8])
+    labeled = torch.cat([strays, named])
+    labels = torch.cat([torch.zeros(9, dtype=torch.int64), heads[named]])
+    picks = select(
+        TypicalOfGroups(),
+        1,
+        features=x,
+        logits=5.0 * F.one_hot(heads),
+        labeled=labeled,
+        labels=labels,
+    )
+    assert y[picks] == 1

@@ -11,15 +11,19 @@ from al_lightning.ops.distances import centred, squared_norms
 from al_lightning.ops.groups import group_means
 
 
-def _in_turns(scan: Scan, groups: Tensor, merit: Tensor, count: int) -> Tensor:
-    """Each pick is the best remaining member of the group with the fewest labels, largest first."""
-    rows = scan.unlabeled_rows
-    rows = rows[merit[rows].argsort(descending=True, stable=True)]
+def _in_turns(scan: Scan, groups: Tensor, merit: Tensor, count: int, served: Tensor) -> Tensor:
+    """Groups take turns, the largest first, and each gives its best remaining member.
+
+    A group misses a turn for each time that it is in `served`, and for each better member that has
+    a label already.
+    """
+    rows = merit.argsort(descending=True, stable=True)
     rows = rows[groups[rows].argsort(stable=True)]
     own, sizes = groups[rows], groups.bincount()
     rank = torch.arange(len(rows), device=rows.device) - torch.searchsorted(own, own)
-    turn = rank + groups[scan.labeled].bincount(minlength=len(sizes))[own]
-    return rows[(turn * (len(scan) + 1) - sizes[own]).argsort(stable=True)[:count]]
+    turn = rank + served.bincount(minlength=len(sizes))[own]
+    rows = rows[(turn * (len(scan) + 1) - sizes[own]).argsort(stable=True)]
+    return rows[~scan.labeled[rows]][:count]
 
 
 def _class_logits(scan: Scan) -> Tensor:
@@ -39,7 +43,7 @@ class ClusterConfidence(Selector):
         top, groups = logits.max(1, keepdim=True)
         # The log odds, since probabilities would all round to 1.
         odds = top.flatten() - logits.scatter(1, groups, -torch.inf).logsumexp(1)
-        return _in_turns(scan, groups.flatten(), odds, count)
+        return _in_turns(scan, groups.flatten(), odds, count, groups.flatten()[scan.labeled])
 
 
 @dataclass(frozen=True)
@@ -52,4 +56,6 @@ class TypicalOfGroups(Selector):
         logits, points = _class_logits(scan), centred(scan["features"], unit_length=True)
         groups, nowhere = logits.argmax(1), points.new_zeros(logits.shape[1], points.shape[1])
         means = group_means(points, groups, torch.ones_like(points[:, 0]), nowhere)
-        return _in_turns(scan, groups, -squared_norms(points.sub_(means[groups])), count)
+        # By class where that is known: strays from a seen class do not name a new group.
+        served = groups[scan.labeled] if scan.labels is None else scan.labels[scan.labels >= 0]
+        return _in_turns(scan, groups, -squared_norms(points.sub_(means[groups])), count, served)

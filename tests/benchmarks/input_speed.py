@@ -91,7 +91,7 @@ def views(pixels):
                     ours(pixels.index_select(0, batch))
 
             seconds = interleaved(
-                5, tensors=lambda: per_sample(pixels), pil=lambda: per_sample(as_pil), ours=batched
+                3, tensors=lambda: per_sample(pixels), pil=lambda: per_sample(as_pil), ours=batched
             )
             rates = " | ".join(f"{len(pixels) / each:,.0f}/s" for each in seconds.values())
             ratio = min(seconds["tensors"], seconds["pil"]) / seconds["ours"]
@@ -149,7 +149,7 @@ def steps(pixels, labels):
     data = PoolDataModule(
         TensorDataset(pixels, labels), labeled=range(500), views=VIEWS, steps_per_epoch=STEPS
     )
-    fit(FixMatch(SmallConvNet(10)), data, turns := Turns(pixels, labels), max_epochs=7)
+    fit(FixMatch(SmallConvNet(10)), data, turns := Turns(pixels, labels), max_epochs=5)
     ours, bare, usual = (
         1000 * median(each.tolist()) / STEPS for each in torch.stack(turns.seconds[1:]).T
     )

@@ -47,7 +47,7 @@ class InsideFit(pl.Callback):
             margin=lambda: self.loop.scorer.pick(Margin(), 100, 0),
             cod=lambda: self.loop.scorer.pick(COD(), 100, 0),
             two_networks=two_networks,
-            rounds=9,
+            rounds=7,
         )
         print(
             f"| {self.name} | {seconds['bare']:.3f} s | {seconds['margin'] / seconds['bare']:.2f}x "

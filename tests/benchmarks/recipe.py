@@ -29,6 +29,7 @@ from tests.benchmarks.harness import arguments, fit, remembered
 
 BUDGETS = [10, 20, 40, 80, 160, 320, 640]
 MAIN, TAIL = "CIFAR-10, DINOv2", ", 100 to 1"
+TAILED = list(SETS)[:4]  # the other two are too small once cut
 PEERS = ["Random", "TypiClust", "TypiClust, then margin", "TypiClust, then DropQuery", "MaxHerding"]
 
 
@@ -226,7 +227,9 @@ def main():
         )
     if panels:
         plot_curves(dict(list(panels.items())[:3]), options.results / "recipe.png")
-    for name in options.sets if "tails" in options.parts else ():
+    for name in (
+        [each for each in options.sets if each in TAILED] if "tails" in options.parts else ()
+    ):
         table = {}
         for measure in ("plain", "balanced"):
             arms = curves(options, name + TAIL, measure=measure, peers=["Random"])
