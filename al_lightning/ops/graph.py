@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor
 from torch.nn import functional as F
 
-from al_lightning.ops.neighbours import nearest_neighbours
+from al_lightning.ops.neighbours import EXACT_ROWS, nearest_neighbours
 
 
 class Graph(NamedTuple):
@@ -20,7 +20,12 @@ class Graph(NamedTuple):
     def of(cls, points: Tensor, neighbours: int, generator: Generator) -> Self:
         own = torch.arange(len(points), device=points.device)
         count = min(neighbours, len(points) - 1)
-        rows = nearest_neighbours(points, count, generator).rows if count else own[:, None]
+        exact = len(points) <= EXACT_ROWS
+        rows = (
+            nearest_neighbours(points, count, generator, exact=exact).rows
+            if count
+            else own[:, None]
+        )
         own = own.repeat_interleave(rows.shape[1])
         near, far = torch.cat([own, rows.flatten()]), torch.cat([rows.flatten(), own])
         degrees = near.bincount()
