@@ -120,7 +120,7 @@ def _head():
 def _peer_picks(peer, x, known, count, classes, seed):
     started = not np.isnan(known).all()
     model = SklearnClassifier(_head(), classes=np.arange(classes), random_state=seed)
-    if peer == "MaxHerding":  # ours: scikit-activeml's makes the same picks, in hours
+    if peer == "MaxHerding":  # ours: scikit-activeml's takes 8 GB, and 2 s a pick
         return select(
             MaxHerding(exact=True), count, features=x, labeled=np.flatnonzero(~np.isnan(known))
         )
