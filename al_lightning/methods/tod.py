@@ -30,7 +30,7 @@ class TOD(WithTeacher):
         head: the name of the layer that gives the logits; by default, the last linear one.
     """
 
-    unlabeled_views = ("weak",)
+    unlabeled_views: tuple[str, ...] = ("weak",)
 
     def __init__(
         self,
