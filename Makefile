@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/al-lightning demo
 
+# One thread for each test process: on two cores, their thread pools would fight.
 test: .venv/installed
-	$(BIN)/pytest -q -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
 test-slow: .venv/installed
 	$(BIN)/pytest -q -m slow -n 2
