@@ -16,10 +16,11 @@ from al_lightning.callbacks.predictor import predicting
 from al_lightning.callbacks.progress import with_progress
 from al_lightning.callbacks.vector_cache import VectorCache
 from al_lightning.core.source import Source
-from al_lightning.ops.calling import as_vectors, in_mode, layer_named, main_output, run, tapped
+from al_lightning.ops.calling import as_vectors, in_mode, main_output, run
 from al_lightning.ops.encoders import TimmEncoder
 from al_lightning.ops.nested import columns, map_floats, take
 from al_lightning.ops.ranks import Ranks, in_order
+from al_lightning.ops.taps import Tap, layer_named
 from al_lightning.ops.views import ImageViews
 
 
@@ -68,7 +69,7 @@ class Embedding:
 
     def encode(self, inputs: Any) -> Tensor:
         """The vectors of one prepared batch, with no cache."""
-        with tapped([self.layer] if self.layer else [], outputs=True) as seen:
+        with Tap([self.layer] if self.layer else [], outputs=True).reading() as seen:
             output = run(self.encoder, inputs)
         if isinstance(output, Mapping) and "last_hidden_state" in output:
             output = _mean_of_real_tokens(output["last_hidden_state"], inputs)

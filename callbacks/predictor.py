@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from al_lightning.core import internals
-from al_lightning.ops.calling import as_vectors, in_mode, layer_named, logits_of, tapped
+from al_lightning.ops.calling import as_vectors, in_mode, logits_of
 from al_lightning.ops.dropout import dropout_layers, fixed_dropout
+from al_lightning.ops.taps import Tap, layer_named
 
 Predict = Callable[[Any, Any], Tensor | Mapping[str, Tensor]]
 
@@ -21,12 +22,11 @@ class Predictor(nn.Module):
         super().__init__()
         self.module, self.predict = module, predict
         self._scan = getattr(module, "scan", None) if hasattr(module, "labeled_views") else None
-        self._named_layer = feature_layer is not None
-        self._feature_layers = (
-            [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
-            if feature_layer is None
-            else [layer_named(module, feature_layer)]
-        )
+        if feature_layer is None:
+            linear = [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
+            self._features = Tap(linear, outputs=False)
+        else:
+            self._features = Tap([layer_named(module, feature_layer)], outputs=True)
         self._dropouts = dropout_layers(module)
 
     def forward(
@@ -34,7 +34,7 @@ class Predictor(nn.Module):
     ) -> dict[str, Tensor]:
         """All that the module offers, with those of `needs` that can be derived from it."""
         if "features" in needs:
-            with tapped(self._feature_layers, outputs=self._named_layer) as seen:
+            with self._features.reading() as seen:
                 outputs = self._outputs(inputs, needs)
             if seen:
                 outputs.setdefault("features", as_vectors(seen[-1]))

@@ -47,7 +47,7 @@ def without_augmentation(train: Any, held_out: Iterable[Any], layout: Layout) ->
     """The training set under the transform of a held-out set, as torchvision datasets allow."""
     for donor in map(innermost, held_out):
         transforms = {k: v for k, v in vars(donor).items() if k in ("transform", "transforms")}
-        candidate = _with_attributes(train, transforms)
+        candidate = with_attributes(train, transforms)
         if not is_augmented(candidate, layout):
             return candidate
     raise ValueError(
@@ -61,9 +61,10 @@ def innermost(dataset: Any) -> Any:
     return innermost(dataset.dataset) if isinstance(dataset, Subset) else dataset
 
 
-def _with_attributes(dataset: Any, attributes: dict[str, Any]) -> Any:
+def with_attributes(dataset: Any, attributes: dict[str, Any]) -> Any:
+    """A shallow copy, with these attributes set on the innermost dataset."""
     if isinstance(dataset, Subset):
-        attributes = {"dataset": _with_attributes(dataset.dataset, attributes)}
+        attributes = {"dataset": with_attributes(dataset.dataset, attributes)}
     twin = copy(dataset)
     vars(twin).update(attributes)
     return twin

@@ -1,9 +1,7 @@
 """The datamodule that turns any dataset into a pool."""
 
-import math
 import operator
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -11,30 +9,18 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
-from al_lightning.core import internals
 from al_lightning.core.pool import Label, Pool
 from al_lightning.core.task import Multiclass, Task, as_task
 from al_lightning.datamodules.content import fingerprint, innermost
 from al_lightning.datamodules.images import as_picture
-from al_lightning.datamodules.readers import Reader, TrainingSet
-from al_lightning.datamodules.samplers import InOrder, Shuffled
+from al_lightning.datamodules.loaders import Loaders
 from al_lightning.datamodules.splits import Datasets, Splits, Transform
-from al_lightning.datamodules.transfer import TransferHooks
 from al_lightning.ops.views import GenericViews, Views
 
-_LONGEST_DEFAULT_EPOCH = 200
 
-
-class _NoBatches(list[Any]):
-    """The loader of an absent set. Lightning takes no None, and warns of an empty one."""
-
-
-warnings.filterwarnings("ignore", "Total length of `_NoBatches`")
-
-
-class PoolDataModule(TransferHooks):
+class PoolDataModule(Loaders):
     """Trains on the labeled part of a dataset, and hides the targets of the rest.
 
     Args:
@@ -109,7 +95,6 @@ class PoolDataModule(TransferHooks):
             "strong": strong_transform or weak,
         }
         self._labeled, self._target_key, self._collate = labeled, target_key, collate_fn
-        self._restored_epoch = 0
         if train is not None:
             self.setup("fit")
 
@@ -189,12 +174,6 @@ class PoolDataModule(TransferHooks):
         return {name: len(samples) for name, samples in self.datasets.held_out.items()}
 
     @property
-    def sample_count(self) -> int:
-        """The pool and the extra samples together; batches number the extras after the pool."""
-        extra = self.datasets.splits.extra
-        return len(self.pool) + (0 if extra is None else len(extra))
-
-    @property
     def augments(self) -> bool:
         """Whether two weak views of a sample can differ."""
         own_weak_view = type(self.views).weak is not Views.weak
@@ -218,77 +197,9 @@ class PoolDataModule(TransferHooks):
     def picture(self, position: int) -> Any:
         return as_picture(self.datasets.layout.split(self.datasets.scoring[position])[0])
 
-    def batches(
-        self, split: str, positions: Tensor, device: torch.device
-    ) -> Iterator[tuple[Any, Any]]:
-        loader: Any = self.scoring_loader(positions, split)
-        if not (self.num_workers or self.pin_memory):  # then a loader adds nothing but overhead
-            loader = map(loader.dataset.read, loader.sampler)
-        return map(self.scoring_preparation(device), loader)
-
-    # Loaders.
-
-    def scoring_loader(self, positions: Tensor, split: str = "pool") -> DataLoader[Any]:
-        if split == "pool":
-            read = self.datasets.pool("plain").without_targets
-        elif split == "truth":
-            read = self.datasets.pool("plain").with_own_targets
-        else:
-            read = self.datasets.held_out[split].with_own_targets
-        batches = positions.split(self.eval_batch_size) if len(positions) else ()
-        return self._loader(Reader(read, len(positions)), batches, persistent=False)
-
-    def train_dataloader(self) -> DataLoader[Any]:
-        labels, labeled, unlabeled = self.streams()
-        labeled_views, unlabeled_views = self.view_kinds
-        if labeled_views and not len(labeled):
-            raise ValueError(
-                "No sample has a label: pass labeled=, or add an Acquisition callback whose first "
-                "budget is above 0."
-            )
-        neighbours = getattr(self.module, "neighbours", None)
-        if not len(unlabeled) or not labeled_views:
-            unlabeled = torch.cat([labeled, unlabeled])
-
-        rank, ranks = self._rank
-        sizes = (len(labeled), len(unlabeled))
-        # A method may prefer large batches, though not larger than all that there is.
-        preferred = min(getattr(self.module, "unlabeled_batch_size", 0), len(unlabeled))
-        batch_sizes = (
-            self.batch_size if labeled_views else 0,
-            self.unlabeled_batch_size or max(preferred, self.batch_size) if unlabeled_views else 0,
-        )
-        steps = self.steps_per_epoch
-        labeled_pass = math.ceil(len(labeled) / ranks / self.batch_size) if labeled_views else 1
-        if steps == "labeled":
-            steps = labeled_pass
-        elif steps is None and unlabeled_views:
-            pool_pass = math.ceil(self.sample_count / ranks / batch_sizes[1])
-            steps = max(labeled_pass, min(pool_pass, _LONGEST_DEFAULT_EPOCH))
-        sampler = Shuffled(sizes, batch_sizes, steps, self.seed, rank, ranks)
-        # Workers fetch ahead before Lightning sets the epoch.
-        sampler.set_epoch(
-            max(self._restored_epoch, self.trainer.current_epoch if self.trainer else 0)
-        )
-
-        reads = (
-            self.datasets.reads(labeled_views, extra=len(labeled) > len(self.pool.labeled)),
-            self.datasets.reads(unlabeled_views, extra=bool(unlabeled.max() >= len(self.pool))),
-        )
-        samples = TrainingSet(labels, labeled, unlabeled, reads, unlabeled_views, neighbours)
-        read = samples.for_method if self.feeds_method else samples.as_given
-        return self._loader(Reader(read, len(labeled)), sampler, self.persistent_workers)
-
     def streams(self) -> tuple[dict[int, Label], Tensor, Tensor]:
-        """The known labels, and the positions to train on with and without them."""
         extra = torch.arange(len(self.pool), self.sample_count)
         return self._training_labels(), self.pool.labeled, torch.cat([self.pool.unlabeled, extra])
-
-    def val_dataloader(self) -> Any:
-        return self._held_out_loader("val")
-
-    def test_dataloader(self) -> Any:
-        return self._held_out_loader("test")
 
     def _training_labels(self) -> dict[int, Label]:
         if isinstance(self.task, Multiclass):
@@ -299,44 +210,6 @@ class PoolDataModule(TransferHooks):
             position: label if self.has_targets or label is None else torch.as_tensor(label).float()
             for position, label in labels
         }
-
-    def _held_out_loader(self, split: str) -> Any:
-        if (samples := self.datasets.held_out.get(split)) is None:
-            return _NoBatches()
-        # A user's step may talk to other ranks, and then all need as many batches. Ours do not.
-        even = not self.feeds_method
-        sampler = InOrder(len(samples), self.eval_batch_size, *self._rank, even=even)
-        reader = Reader(samples.with_own_targets, len(samples))
-        return self._loader(reader, sampler, self.persistent_workers)
-
-    def _loader(self, reader: Reader, sampler: Any, persistent: bool) -> DataLoader[Any]:
-        return DataLoader(
-            reader,
-            sampler=sampler,
-            batch_size=None,
-            collate_fn=_unchanged,
-            num_workers=self.num_workers,
-            persistent_workers=persistent,
-            pin_memory=self.pin_memory,
-            generator=torch.Generator(),  # or starting a loader would draw from the global one
-        )
-
-    @property
-    def _rank(self) -> tuple[int, int]:
-        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"epoch": internals.epochs_trained(self.trainer) if self.trainer else 0}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._restored_epoch = state_dict["epoch"]
-
-    def teardown(self, stage: str) -> None:
-        self._restored_epoch = 0
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
 
 
 def _own_classes(dataset: Any) -> Sequence[str] | None:

@@ -1,16 +1,25 @@
 """A datamodule's datasets, checked and ready to read."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
-from torch.utils.data import ConcatDataset, IterableDataset
+import torch
+from torch.utils.data import ConcatDataset, IterableDataset, TensorDataset
 
-from al_lightning.datamodules.content import is_augmented, without_augmentation
+from al_lightning.datamodules.content import (
+    innermost,
+    is_augmented,
+    with_attributes,
+    without_augmentation,
+)
 from al_lightning.datamodules.layout import Layout
 from al_lightning.datamodules.samples import Samples
 
 Transform = Callable[[Any], Any]
+
+_SHARE_OF_GPU_MEMORY = 0.05
 
 
 @dataclass
@@ -65,11 +74,25 @@ class Datasets:
             dataset = ConcatDataset([dataset, self.splits.extra])
         return self._samples(dataset, kind)
 
-    def reads(self, kinds: Sequence[str], extra: bool = False) -> list[Samples]:
+    def reads(self, kinds: Sequence[str], positions: torch.Tensor) -> list[Samples]:
         """One read for each view, or a single one where they would all be the same."""
         fixed = not self.augmented and len(set(map(id, self._transforms.values()))) == 1
         shared = fixed and "neighbour" not in kinds
+        extra = bool((positions >= len(self.scoring)).any())
         return [self.pool(kind, extra) for kind in (kinds[:1] if shared else kinds)]
+
+    def held_on(self, device: torch.device) -> Self:
+        """With the training set on this GPU, if it is plain tensors that take little room there."""
+        train, inner = self.splits.train, innermost(self.splits.train)
+        by_sample = self._collate or any(self._transforms.values()) or self.splits.extra
+        if device.type != "cuda" or type(inner) is not TensorDataset or by_sample:
+            return self
+        room = _SHARE_OF_GPU_MEMORY * torch.cuda.get_device_properties(device).total_memory
+        if sum(tensor.nbytes for tensor in inner.tensors) > room:
+            return self
+        tensors, held = tuple(tensor.to(device) for tensor in inner.tensors), copy(self)
+        held.splits = replace(self.splits, train=with_attributes(train, {"tensors": tensors}))
+        return held
 
     def _samples(self, dataset: Any, kind: str) -> Samples:
         return Samples(

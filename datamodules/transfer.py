@@ -93,3 +93,9 @@ class TransferHooks(LightningDataModule):
         if self.trainer is not None:  # Lightning converted the precision before there were floats
             views = self.trainer.precision_plugin.convert_input(views)
         return views, labels
+
+
+def defines(owner: Any, method: str) -> bool:
+    """Whether the method exists, and is not just Lightning's placeholder."""
+    origin = getattr(getattr(owner, method, None), "__module__", None)
+    return origin is not None and not origin.startswith(("pytorch_lightning.", "lightning."))

@@ -10,19 +10,20 @@ from al_lightning.core.batch import Batch
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.samples import HIDDEN
 from al_lightning.datamodules.splits import Splits
+from al_lightning.datamodules.transfer import defines
 
 
 class WrappedDataModule(PoolDataModule):
     """See `PoolDataModule.from_datamodule`. It goes by method names alone, so any version works."""
 
     def __init__(self, datamodule: Any, **options: Any) -> None:
-        if not _defines(datamodule, "train_dataloader"):
+        if not defines(datamodule, "train_dataloader"):
             raise TypeError(f"{type(datamodule).__name__} has no train_dataloader to wrap.")
         super().__init__(None, **options)
         self.wrapped, self._options = datamodule, options
 
     def prepare_data(self) -> None:
-        if _defines(self.wrapped, "prepare_data"):
+        if defines(self.wrapped, "prepare_data"):
             self.wrapped.prepare_data()
 
     def load(self) -> Splits:
@@ -31,7 +32,7 @@ class WrappedDataModule(PoolDataModule):
         self.wrapped.trainer = self.trainer
         self._set_up("fit")
         train, val = self._loader_of("train"), self._loader_of("val")
-        if _defines(self.wrapped, "test_dataloader"):
+        if defines(self.wrapped, "test_dataloader"):
             self._set_up("test")
         test = self._loader_of("test")
         assert train is not None
@@ -59,7 +60,7 @@ class WrappedDataModule(PoolDataModule):
         return self.users_hook("transfer_batch_to_device", batch, device, dataloader_idx)
 
     def users_hook(self, name: str, batch: Any, *arguments: Any) -> Any:
-        if not _defines(self.wrapped, name):
+        if not defines(self.wrapped, name):
             return super().users_hook(name, batch, *arguments)
         hook, layout = getattr(self.wrapped, name), self.datasets.layout
         if not isinstance(batch, Batch):
@@ -78,11 +79,11 @@ class WrappedDataModule(PoolDataModule):
         )
 
     def _set_up(self, stage: str) -> None:
-        if _defines(self.wrapped, "setup"):
+        if defines(self.wrapped, "setup"):
             self.wrapped.setup(stage)
 
     def _loader_of(self, split: str) -> DataLoader[Any] | None:
-        if not _defines(self.wrapped, name := f"{split}_dataloader"):
+        if not defines(self.wrapped, name := f"{split}_dataloader"):
             return None
         loader = getattr(self.wrapped, name)()
         if split != "train" and (loader is None or loader == []):
@@ -110,9 +111,3 @@ def _dataset(loader: DataLoader[Any] | None) -> Any:
     if isinstance(loader.sampler, list | tuple | range):
         indices = loader.sampler
     return loader.dataset if indices is None else Subset(loader.dataset, list(map(int, indices)))
-
-
-def _defines(datamodule: Any, method: str) -> bool:
-    """Whether the method exists, and is not just Lightning's placeholder."""
-    origin = getattr(getattr(datamodule, method, None), "__module__", None)
-    return origin is not None and not origin.startswith(("pytorch_lightning.", "lightning."))

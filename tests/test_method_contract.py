@@ -12,6 +12,7 @@ from torch.utils.data import TensorDataset
 from al_lightning import methods
 from al_lightning.callbacks import Acquisition
 from al_lightning.datamodules import PoolDataModule
+from al_lightning.methods import base
 from al_lightning.selection import CoreSet
 from tests import toy
 from tests.processes import DDP, on_two_ranks
@@ -156,6 +157,25 @@ def test_torch_compile_changes_nothing(name, part, backend):
         compiled = fit(torch.compile(build(name, network()), backend=backend), epochs=2)
     x = toy.held_out().tensors[0]
     torch.testing.assert_close(compiled(x), eager(x), atol=1e-3, rtol=0)
+
+
+@every_method
+def test_a_compiled_method_is_not_compiled_again_in_later_cycles(name, monkeypatch):
+    class Tally(pl.Callback):
+        def on_cycle_end(self, loop):
+            totals.append(len(graphs))
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    torch.compiler.reset()
+    graphs, totals, module = [], [], build(name)
+    monkeypatch.setattr(base, "_compile", lambda losses, _: torch.compile(losses, backend=backend))
+    module.compiled = True
+    data = data_for(unlabeled_batch_size=8)
+    fit(module, data, Acquisition(CoreSet(), [15, 20, 25], 2), Tally(), epochs=-1)
+    assert 0 < totals[0] == totals[2]
 
 
 @every_method

@@ -109,10 +109,18 @@ def built_by_cli() -> bool:
 
 @contextmanager
 def inference(trainer: Any) -> Iterator[None]:
-    """No gradients, the Trainer's precision, and `trainer.training` off for hooks that augment."""
+    """No gradients, the Trainer's precision, and `trainer.training` off for hooks that augment.
+
+    Compiled networks run uncompiled: each new batch size, tapped layer or set of earlier weights
+    would compile them again.
+    """
     stage, trainer.predicting = trainer.state.stage, True
     try:
-        with torch.no_grad(), trainer.precision_plugin.forward_context():
+        with (
+            torch.no_grad(),
+            trainer.precision_plugin.forward_context(),
+            torch.compiler.set_stance("force_eager"),
+        ):
             yield
     finally:
         trainer.state.stage = stage

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from al_lightning.core.task import Task, as_task
 from al_lightning.ops.calling import jointly, logits_of, modes_of, restore_modes
 from al_lightning.ops.ramps import Cosine
 from al_lightning.ops.seeds import derive_seed, seed_globally
+from al_lightning.ops.taps import Tap
 
 
 class Method(LightningModule):
@@ -30,6 +32,7 @@ class Method(LightningModule):
         decay_all: whether weight decay also reaches biases and normalisation layers.
         schedule: maps a cycle's progress, 0 to 1, to a factor on the learning rate.
         task: how to read the logits; by default, the datamodule's.
+        compiled: compile `losses` once for the whole run, and on a GPU replay it as CUDA graphs.
     """
 
     labeled_views: tuple[str, ...] = ("weak",)
@@ -40,6 +43,8 @@ class Method(LightningModule):
     """A subclass's arguments that are not plain values, and so stay out of checkpoints."""
     finds_classes = False
     """Whether labels may name classes that it has no logit for yet."""
+    taps: Sequence[Tap] = ()
+    """Those that `losses` reads. They stay attached during training, so that it compiles."""
 
     def __init__(
         self,
@@ -51,6 +56,7 @@ class Method(LightningModule):
         decay_all: bool = False,
         schedule: Callable[[float], float] | None = None,
         task: Task | str | None = None,
+        compiled: bool = False,
     ) -> None:
         super().__init__()
         if not isinstance(network, nn.Module):
@@ -68,7 +74,7 @@ class Method(LightningModule):
         self.lr, self.weight_decay, self.decay_all = lr, weight_decay, decay_all
         self.make_optimizer, self.schedule = optimizer, schedule or Cosine()
         self.task = as_task(task or "multiclass")
-        self.cycle_steps = 1
+        self.compiled, self.cycle_steps = compiled, 1
         self._task_from_data = task is None
         self._clock: LambdaLR | None = None
         self._seed: int | None = None
@@ -146,6 +152,10 @@ class Method(LightningModule):
         fused = self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val
         return torch.optim.AdamW(groups, self.lr, weight_decay=self.weight_decay, fused=fused)
 
+    def on_train_start(self) -> None:
+        for tap in self.taps:
+            tap.attach()
+
     def on_train_epoch_start(self) -> None:
         # Each epoch's noise depends on one stored seed, so a resumed run equals an unbroken one.
         if self._seed is None:
@@ -153,6 +163,8 @@ class Method(LightningModule):
         seed_globally(derive_seed(self._seed, self.current_epoch, self.global_rank))
 
     def on_fit_end(self) -> None:
+        for tap in self.taps:
+            tap.detach()
         # Lightning would leave dropout on, and `module(x)` is what comes next.
         self._modes_in_training = modes_of(self)
         self.eval()
@@ -166,10 +178,16 @@ class Method(LightningModule):
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         if not isinstance(batch, Batch):
             batch = self._from_pair(batch)
-        terms = self.losses(batch)
+        terms = self._compiled_losses(batch) if self.compiled else self.losses(batch)
         total = torch.stack([term.float() for term in terms.values()]).sum()
         self._log_terms({"loss": total, **terms} if len(terms) > 1 else {"loss": total}, batch_idx)
         return total
+
+    def _compiled_losses(self, batch: Batch) -> dict[str, Tensor]:
+        # A replay overwrites the last one's gradients, so they could not accumulate.
+        replayed = self.on_gpu and self.trainer.accumulate_grad_batches == 1
+        torch.compiler.cudagraph_mark_step_begin()
+        return _compile(type(self).losses, replayed)(self, batch)
 
     @torch.compiler.disable
     def _log_terms(self, terms: dict[str, Tensor], batch_idx: int) -> None:
@@ -222,6 +240,11 @@ class Method(LightningModule):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_clock": None}
+
+
+@cache
+def _compile(function: Callable[..., Any], replayed: bool) -> Callable[..., Any]:
+    return torch.compile(function, mode="reduce-overhead" if replayed else None)
 
 
 def slowed(groups: list[dict[str, Any]], part: nn.Module, factor: float) -> list[dict[str, Any]]:

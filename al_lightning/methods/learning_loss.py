@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from al_lightning.core.batch import Batch
 from al_lightning.methods.base import Method
-from al_lightning.ops.calling import as_vectors, layer_named, tapped
+from al_lightning.ops.calling import as_vectors
+from al_lightning.ops.taps import Tap, layer_named
 
 _RESNET_STAGES = ["layer1", "layer2", "layer3", "layer4"]
 
@@ -49,7 +50,8 @@ class LearningLoss(Method):
         super().__init__(network, **options)
         self.layers = list(layers or _default_layers(network))
         self.weight, self.margin, self.detach_after = weight, margin, detach_after
-        widths = [_width(layer_named(network, name)) for name in self.layers]
+        self.taps = [Tap([layer_named(network, name)], outputs=True) for name in self.layers]
+        widths = [_width(*tap.layers) for tap in self.taps]
         self.readers = nn.ModuleList(nn.Linear(width, 128) for width in widths)
         self.loss_head = nn.Linear(128 * len(widths), 1)
 
@@ -74,8 +76,7 @@ class LearningLoss(Method):
 
     def _with_predicted_loss(self, inputs: Any, detach: bool = False) -> tuple[Tensor, Tensor]:
         with ExitStack() as hooks:
-            layers = map(self.network.get_submodule, self.layers)
-            taps = [hooks.enter_context(tapped([layer], outputs=True)) for layer in layers]
+            taps = [hooks.enter_context(tap.reading()) for tap in self.taps]
             logits = self(inputs)
         vectors = [as_vectors(tap[-1].detach() if detach else tap[-1]) for tap in taps]
         hidden = [reader(each).relu() for reader, each in zip(self.readers, vectors, strict=True)]

@@ -19,10 +19,10 @@ from al_lightning.methods.on_encoder import OnEncoder
 from al_lightning.methods.open_world import OpenWorld
 from al_lightning.methods.orca_heads import NAMED, UNUSED, Heads
 from al_lightning.methods.orca_losses import margin_loss, pair_losses, partners, prior_loss
-from al_lightning.ops.calling import layer_named
 from al_lightning.ops.geometry import Geometry
 from al_lightning.ops.groups import group_means
 from al_lightning.ops.ranks import rows_of_all_ranks
+from al_lightning.ops.taps import layer_named
 
 _SAMPLED = 20_000
 
@@ -50,6 +50,7 @@ class ORCA(OnEncoder):
     unlabeled_batch_size = 448
     finds_classes = True
     margin: Tensor
+    labeled_share: Tensor
 
     def __init__(
         self,
@@ -84,7 +85,8 @@ class ORCA(OnEncoder):
         self.pair_weight, self.prior_weight, self.dropout = pair_weight, prior_weight, dropout
         self.heads = Heads(seen_classes, total, capacity, scale)
         self.register_buffer("margin", torch.tensor(margin or 0.0))
-        self._labeled_share = 0.0
+        # Not a float, as a compiled step would be compiled again for each cycle's.
+        self.register_buffer("labeled_share", torch.tensor(0.0), persistent=False)
         if trainable is not None:
             network.requires_grad_(False)
             for name in trainable:
@@ -116,7 +118,7 @@ class ORCA(OnEncoder):
             )
             logits.append(self.heads(F.dropout(features[-1], self.dropout, self.training)).float())
         # The paper's batches hold labeled samples in proportion; ours are weighted to match.
-        share = self._labeled_share
+        share = self.labeled_share
 
         def pool_mean(rows: Tensor) -> Tensor:
             return share * rows[: len(labels)].mean(0) + (1 - share) * rows[len(labels) :].mean(0)
@@ -136,7 +138,7 @@ class ORCA(OnEncoder):
     def configure_optimizers(self) -> Any:
         """At the start of each cycle: place the heads once, and name the classes found since."""
         pool = self.datamodule.pool
-        self._labeled_share = len(pool.labeled) / self.datamodule.sample_count
+        self.labeled_share.fill_(len(pool.labeled) / self.datamodule.sample_count)
         classes = pool.known_classes(pool.labeled)
         if classes is None:
             raise ValueError("ORCA needs one class for each labeled sample.")

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from al_lightning.core.batch import Batch
 from al_lightning.methods.averaged import WithTeacher
-from al_lightning.ops.calling import layer_named, tapped
+from al_lightning.ops.taps import Tap, layer_named
 
 
 def discrepancy_loss(logits: Tensor, teacher: Tensor, auxiliary: Tensor | None = None) -> Tensor:
@@ -47,8 +47,8 @@ class TOD(WithTeacher):
         self.unlabeled_views = ("strong", "weak") if strong_views else ("weak",)
         self.auxiliary: Any = None
         if two_heads:
-            self.head_name = head or _last_linear(network)
-            self.auxiliary = deepcopy(layer_named(network, self.head_name))
+            layer = layer_named(network, head or _last_linear(network))
+            self.auxiliary, self.taps = deepcopy(layer), [Tap([layer], outputs=False)]
             self.auxiliary.reset_parameters()
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -63,7 +63,7 @@ class TOD(WithTeacher):
         if self.auxiliary is None:
             logits = self(inputs)
             return logits, discrepancy_loss(logits, self.teacher(teachers_inputs))
-        with tapped([self.network.get_submodule(self.head_name)], outputs=False) as features:
+        with self.taps[0].reading() as features:
             logits = self(inputs)
         return logits, discrepancy_loss(
             logits, self.teacher(teachers_inputs), self.auxiliary(features[-1])

@@ -1,8 +1,8 @@
-"""Calling a network that someone else wrote, and reading its layers."""
+"""Calling a network that someone else wrote."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -93,28 +93,6 @@ def in_mode(module: nn.Module, training: bool) -> Iterator[None]:
         yield
     finally:
         restore_modes(modes)
-
-
-@contextmanager
-def tapped(layers: Iterable[nn.Module], *, outputs: bool) -> Iterator[list[Tensor]]:
-    """A list that receives the input, or the output, of each of these layers as it runs."""
-    seen: list[Tensor] = []
-
-    def keep(layer: nn.Module, arguments: tuple[Any, ...], output: Any) -> None:
-        seen.append(main_output(output) if outputs else arguments[0])
-
-    with ExitStack() as hooks:
-        for layer in layers:
-            hooks.enter_context(layer.register_forward_hook(keep))
-        yield seen
-
-
-def layer_named(module: nn.Module, name: str) -> nn.Module:
-    try:
-        return module.get_submodule(name)
-    except AttributeError:
-        outer = [each for each, _ in module.named_modules() if each and each.count(".") < 2]
-        raise ValueError(f"There is no layer {name!r}; the outer ones are {outer}.") from None
 
 
 def as_vectors(activations: Tensor) -> Tensor:

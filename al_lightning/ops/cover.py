@@ -12,7 +12,7 @@ import torch
 from torch import Generator, Tensor
 
 from al_lightning.ops.approximation import use_exact
-from al_lightning.ops.distances import TILE, nearest, squared_distances
+from al_lightning.ops.distances import nearest, squared_distances, tile_side
 from al_lightning.ops.draws import draw_distinct, usable_weights
 from al_lightning.ops.groups import group_members
 from al_lightning.ops.kmeans import rough_centres
@@ -103,7 +103,7 @@ class _Pool(NamedTuple):
 def _lazy_greedy(pool: _Pool, candidates: int, count: int) -> Tensor:
     """Pick among the first `candidates` rows. Gains only fall, so an old gain bounds a new one."""
     bounds = pool.weights.new_full((candidates,), torch.inf)
-    size = max(32, min(_SHORTLIST // 2, 2 * TILE * TILE // len(pool.points) - 1))
+    size = max(32, min(_SHORTLIST // 2, 2 * tile_side(bounds) ** 2 // len(pool.points) - 1))
     picks: list[int] = []
     while len(picks) < count:
         rows, bar = _shortlist(bounds, size)
@@ -128,7 +128,7 @@ def _finalists(pool: _Pool, size: int, count: int, generator: Generator) -> Tens
     chosen = torch.zeros_like(worth, dtype=torch.bool).index_fill_(0, worth.topk(count)[1], True)
     centres = rough_centres(pool.points, _CELL_ROWS, generator)
     for cell in group_members(nearest(pool.points, centres)[1], len(centres)):
-        for rows in cell.split(TILE):
+        for rows in cell.split(tile_side(cell)):
             if quota := min(len(rows), math.ceil(quotas[rows].sum())):
                 chosen[rows[_lazy_greedy(pool.subset(rows), len(rows), quota)]] = True
     return chosen

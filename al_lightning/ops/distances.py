@@ -14,6 +14,11 @@ TILE = 2048
 """The side of a square block of distances. At 16 MB it stays in a processor's cache."""
 
 
+def tile_side(points: Tensor) -> int:
+    """A GPU would spend longer on starting small blocks than on computing them."""
+    return TILE if points.is_cpu else 4 * TILE
+
+
 def rescale_(values: Tensor) -> Tensor:
     """Scale in place by a power of two, which rounds nothing, so that squares fit in float32."""
     low, high = values.aminmax()
@@ -47,10 +52,10 @@ def squared_distances(queries: Tensor, references: Tensor) -> Tensor:
     return norms.addmm_(queries, references.T, alpha=-2).clamp_min_(0)
 
 
-def row_blocks(rows: int, width: int) -> Iterator[slice]:
-    """Slices that cut a (rows, width) matrix into blocks no larger than a tile."""
-    step = max(1, TILE * TILE // max(1, width))
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+def row_blocks(rows: Tensor, width: int) -> Iterator[slice]:
+    """Slices of `rows`, such that `width` values for each row fill no more than a tile."""
+    step = max(1, tile_side(rows) ** 2 // max(1, width))
+    return (slice(start, min(start + step, len(rows))) for start in range(0, len(rows), step))
 
 
 def nearest(queries: Tensor, references: Tensor) -> tuple[Tensor, Tensor]:
@@ -60,9 +65,10 @@ def nearest(queries: Tensor, references: Tensor) -> tuple[Tensor, Tensor]:
     """
     distances = queries.new_full((len(queries),), torch.inf)
     rows = torch.zeros_like(distances, dtype=torch.int64)
-    for start in range(0, len(references), TILE):
-        part = references[start : start + TILE]
-        for block in row_blocks(len(queries), max(part.shape)):
+    side = tile_side(queries)
+    for start in range(0, len(references), side):
+        part = references[start : start + side]
+        for block in row_blocks(queries, max(part.shape)):
             closest, column = squared_distances(queries[block], part).min(1)
             rows[block] = torch.where(closest < distances[block], start + column, rows[block])
             distances[block] = torch.minimum(closest, distances[block])

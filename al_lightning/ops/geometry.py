@@ -82,7 +82,7 @@ class Geometry:
         weights = torch.linalg.solve(
             system, known.T @ F.one_hot(classes, class_count).double()
         ).float()
-        blocks = row_blocks(len(self.views), len(basis))
+        blocks = row_blocks(self.views, len(basis))
         return torch.cat([_kernel(self.views[block], basis) @ weights for block in blocks])
 
 

@@ -35,10 +35,11 @@ def random_windows(
     height, width = images.shape[2:]
     top, left = (torch.randint(room + 1, (count,)) for room in (height - size[0], width - size[1]))
     # Each row of a window is a run of adjacent bytes, so whole rows are copied at a time.
-    rows = torch.arange(count * channels).view(count, channels, 1) * height + torch.arange(size[0])
-    starts = rows * width + (top * width + left).view(-1, 1, 1)
+    corners = torch.arange(count * channels).view(count, channels) * height * width
+    corners = _to(corners + (top * width + left)[:, None], images)
+    starts = corners[..., None] + torch.arange(0, size[0] * width, width, device=images.device)
     runs = images.contiguous().view(-1).unfold(0, size[1], 1)
-    windows = runs.index_select(0, _to(starts.flatten(), images)).view(count, channels, *size)
+    windows = runs.index_select(0, starts.flatten()).view(count, channels, *size)
     if flip:
         mirrored = _to((torch.rand(count) < 0.5).nonzero().flatten(), images)
         windows.index_copy_(0, mirrored, windows.index_select(0, mirrored).flip(3))

@@ -7,7 +7,7 @@ import torch
 from torch import Generator, Tensor
 
 from al_lightning.ops.approximation import use_exact
-from al_lightning.ops.distances import TILE, row_blocks, squared_distances, squared_norms
+from al_lightning.ops.distances import row_blocks, squared_distances, squared_norms, tile_side
 from al_lightning.ops.groups import group_members
 from al_lightning.ops.kmeans import kmeans, rough_centres
 
@@ -62,11 +62,11 @@ class _Search:
 
     def compare(self, queries: Tensor, candidates: Tensor) -> None:
         """Offer candidates, in ascending order, to queries that may be among them."""
-        for part in candidates.split(TILE):
+        for part in candidates.split(tile_side(self.points)):
             # A point with k copies is finished, which keeps a heap of duplicates cheap.
             queries = queries[self.limits[queries] > self.rounding[queries]]
             references = self.points.index_select(0, part)
-            for block in row_blocks(len(queries), max(references.shape)):
+            for block in row_blocks(queries, max(references.shape)):
                 rows = queries[block]
                 tile = squared_distances(self.points.index_select(0, rows), references)
                 place = torch.searchsorted(part, rows).clamp_max(len(part) - 1)
@@ -90,7 +90,7 @@ class _Search:
         self.limits[queries] = best.amax(1)
 
     def result(self) -> Neighbours:
-        for block in row_blocks(*self.rows.shape):
+        for block in row_blocks(self.rows, self.k):
             self.distances[block], order = self.distances[block].sort()
             self.rows[block] = self.rows[block].gather(1, order)
         return Neighbours(self.distances, self.rows)
@@ -121,12 +121,12 @@ def _packed_below(tile: Tensor, limits: Tensor, *, sparse: bool) -> tuple[Tensor
 
 def _compare_all_pairs(search: _Search, generator: Generator) -> None:
     """Compute each tile of the upper triangle once, and read it both ways."""
-    points = search.points
+    points, side = search.points, tile_side(search.points)
     order = torch.arange(len(points), device=points.device)
-    if search.k > _SPARSE_K and len(points) > 2 * TILE:
+    if search.k > _SPARSE_K and len(points) > 2 * side:
         # Blocks of similar points start with tight limits, so less of each later tile survives.
-        order = kmeans(points, len(points) // TILE, generator, steps=3).clusters.argsort()
-    blocks = [block.sort().values for block in order.split(TILE)]
+        order = kmeans(points, len(points) // side, generator, steps=3).clusters.argsort()
+    blocks = [block.sort().values for block in order.split(side)]
     for block in blocks:
         search.compare(block, block)
     for first, second in combinations(blocks, 2):
@@ -143,7 +143,7 @@ def _compare_nearby_cells(search: _Search, generator: Generator) -> None:
     probed = torch.cat(
         [
             squared_distances(points[block], centres).topk(probes, largest=False).indices
-            for block in row_blocks(len(points), max(centres.shape))
+            for block in row_blocks(points, max(centres.shape))
         ]
     )
     cells = group_members(probed[:, 0], count)

@@ -39,6 +39,7 @@ class ResNet18(ResNet):  # type: ignore[misc]
         if checkpoint is not None:
             saved = torch.load(checkpoint, "cpu")["state_dict"]
             self.load_state_dict({name: saved[f"network.{name}"] for name in self.state_dict()})
+        self.to(memory_format=torch.channels_last)
 
 
 class _MeanOnlyNorm(nn.Module):
@@ -117,6 +118,7 @@ class WideResNet28(nn.Module):
         last = [nn.BatchNorm2d(widths[-1], momentum=momentum), nn.LeakyReLU(0.1)]
         self.body = nn.Sequential(nn.Conv2d(3, 16, 3, padding=1), *blocks, *last)
         self.head = nn.Linear(widths[-1], classes)
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.body(x).mean((2, 3)))

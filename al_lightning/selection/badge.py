@@ -30,7 +30,7 @@ class BADGE(Selector):
         picks = new = gradients.norms.argmax()[None]
         gaps = torch.full_like(gradients.norms, torch.inf)
         while len(picks) < count:
-            for block in row_blocks(len(gaps), len(new)):
+            for block in row_blocks(gaps, len(new)):
                 gaps[block].clamp_max_(gradients.distances(block, new).amin(1))
             if gaps.index_fill_(0, new, 0).any():
                 new = _draw_several(gradients, gaps, count - len(picks), generator)

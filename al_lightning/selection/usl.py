@@ -116,7 +116,7 @@ class USL(Selector):
 
     def _repulsion(self, points: Tensor, clusters: Tensor, picks: Tensor) -> Tensor:
         sources, floor, sums = points[picks], _resolution(points), []
-        for rows in row_blocks(len(points), max(sources.shape)):
+        for rows in row_blocks(points, max(sources.shape)):
             distances = squared_distances(points[rows], sources)
             owners = clusters[picks]
             if self.horizon is not None and self.horizon < len(picks):

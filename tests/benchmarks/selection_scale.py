@@ -16,11 +16,11 @@ from tests.benchmarks.selection_tools import measure, print_header, print_row
 WIDTH, CENTRES, CLASSES = 384, 2000, 10
 
 
-def clustered_features(rows):
-    classes = torch.randn(CLASSES, WIDTH)
-    centres = classes.repeat(CENTRES // CLASSES, 1) + torch.randn(CENTRES, WIDTH)
+def clustered_features(rows, width=WIDTH):
+    classes = torch.randn(CLASSES, width)
+    centres = classes.repeat(CENTRES // CLASSES, 1) + torch.randn(CENTRES, width)
     sizes = torch.randn(CENTRES).exp()
-    features = torch.randn(rows, WIDTH)
+    features = torch.randn(rows, width)
     for block in features.split(10_000):
         block += centres[sizes.multinomial(len(block), replacement=True)]
     return features

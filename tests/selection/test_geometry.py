@@ -36,8 +36,7 @@ def all_distances(queries, references):
 def small_blocks():
     """Make a few hundred points span many tiles, cells and shortlists."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in (distances, neighbours, cover):
-            patch.setattr(module, "TILE", 64)
+        patch.setattr(distances, "TILE", 64)
         patch.setattr(neighbours, "_CELL_ROWS", 20)
         patch.setattr(cover, "_CELL_ROWS", 40)
         patch.setattr(cover, "_SHORTLIST", 8)
