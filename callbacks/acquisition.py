@@ -3,7 +3,6 @@
 import operator
 import os
 import time
-import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,7 +14,7 @@ from al_lightning.callbacks import checks
 from al_lightning.callbacks.bookkeeper import Bookkeeper, last_cycle_end
 from al_lightning.callbacks.evaluation import evaluate
 from al_lightning.callbacks.features import Features, frozen_features
-from al_lightning.callbacks.history import Record
+from al_lightning.callbacks.history import Record, log_cycle
 from al_lightning.callbacks.last_cycle import LastCycle
 from al_lightning.callbacks.predictor import Predict, Predictor
 from al_lightning.callbacks.purchasing import Purchasing
@@ -78,24 +77,9 @@ class Acquisition(Callback):
         seed: int = 0,
     ) -> None:
         self.selector, self.first = selector, first or Random()
-        for each in (self.selector, self.first):
-            if not isinstance(each, Selector):
-                raise TypeError(f"Expected a selector such as Margin(), but got {each!r}.")
-        if "previous_logits" in self.first.needs:
-            raise ValueError(f"first={self.first} cannot work: it needs two trained snapshots.")
-        if reset_weights and "previous_logits" in selector.needs:
-            warnings.warn(
-                "With reset_weights, COD measures disagreement between separate runs. It was "
-                "published with weights that continue.",
-                stacklevel=2,
-            )
-        for name, value in [
-            ("epochs_per_cycle", epochs_per_cycle),
-            ("oracle_batch_size", oracle_batch_size),
-            ("candidates", candidates),
-        ]:
-            if value is not None and operator.index(value) < 1:
-                raise ValueError(f"{name} must be at least 1, not {value}.")
+        checks.check_selectors(self.selector, self.first, reset_weights)
+        checks.check_counts(epochs_per_cycle=epochs_per_cycle, oracle_batch_size=oracle_batch_size)
+        checks.check_counts(candidates=candidates)
         if not 0 <= validation < 1:
             raise ValueError(f"validation must be at least 0 and below 1, not {validation}.")
         if isinstance(oracle, People):
@@ -146,6 +130,7 @@ class Acquisition(Callback):
         self.waiting = False
         self._trainer, self._restart = trainer, Restart(trainer)
         self._ranks = Ranks(trainer.global_rank, trainer.world_size)
+        checks.check_same_data(source, self._ranks)
         plan = self._plan(pl_module)
         if checkpoint := self._ranks.on_first(lambda: last_cycle_end(self._path, source, plan)):
             internals.resume_from(trainer, checkpoint)
@@ -329,12 +314,7 @@ class Acquisition(Callback):
                 seconds=self._seconds(),
             )
         )
-        row = {"number": state.cycle, "labels": labels, **self.scorer.score_means, **measured}
-        for logger in trainer.loggers:
-            logger.log_metrics({f"cycle/{k}": v for k, v in row.items()}, step=trainer.global_step)
-            logger.save()
-        shown = "".join(f", {name} {value:.4g}" for name, value in measured.items())
-        announce(trainer, f"Cycle {state.cycle}: {labels} labels{shown}")
+        log_cycle(trainer, state.history[-1], self.scorer.score_means, measured)
 
     def _seconds(self) -> float:
         return self._state.seconds + time.perf_counter() - self._started

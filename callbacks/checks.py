@@ -2,6 +2,7 @@
 
 import operator
 import warnings
+import zlib
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
@@ -9,9 +10,32 @@ from typing import Any
 from al_lightning.callbacks.stopping import StopRule
 from al_lightning.core import internals
 from al_lightning.core.namespaces import namespace_of
+from al_lightning.core.selector import Selector
 from al_lightning.core.source import Source
 from al_lightning.core.task import Multiclass
+from al_lightning.labels.identity import describe_pool, pool_difference
 from al_lightning.labels.people import People
+from al_lightning.ops.ranks import Ranks
+
+
+def check_selectors(selector: Selector, first: Selector, reset_weights: bool) -> None:
+    for each in (selector, first):
+        if not isinstance(each, Selector):
+            raise TypeError(f"Expected a selector such as Margin(), but got {each!r}.")
+    if "previous_logits" in first.needs:
+        raise ValueError(f"first={first} cannot work: it needs two trained snapshots.")
+    if reset_weights and "previous_logits" in selector.needs:
+        warnings.warn(
+            "With reset_weights, COD measures disagreement between separate runs. It was "
+            "published with weights that continue.",
+            stacklevel=3,
+        )
+
+
+def check_counts(**counts: int | None) -> None:
+    for name, value in counts.items():
+        if value is not None and operator.index(value) < 1:
+            raise ValueError(f"{name} must be at least 1, not {value}.")
 
 
 def checked_budgets(budgets: Iterable[int]) -> list[int]:
@@ -42,6 +66,26 @@ def checked_source(trainer: Any, budgets: list[int], has_oracle: bool) -> Source
             "them, tell the datamodule where with target_key=."
         )
     return source
+
+
+def check_same_data(source: Source, ranks: Ranks) -> None:
+    """Ranks exchange positions, so a node with other data would put labels on other samples."""
+    if ranks.count == 1:
+        return
+    pool = source.pool
+    outline = zlib.crc32(repr([pool.names, source.held_out_sizes]).encode())
+    firsts_outline, firsts_pool = ranks.on_first(lambda: (outline, describe_pool(source)))
+
+    def compare() -> None:
+        difference = pool_difference(firsts_pool, source)
+        if difference or outline != firsts_outline:
+            raise ValueError(
+                f"Rank 0's data is not that of rank {ranks.rank}: "
+                f"{difference or 'they have other file names or held-out sets'}. Give every node "
+                "the same copy, and seed any random split."
+            )
+
+    ranks.on_each(compare)
 
 
 def check_labeling(

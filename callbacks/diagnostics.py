@@ -1,6 +1,7 @@
 """How well a selector's score ranks the true loss. It reads hidden labels, so it only reports."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, TypedDict
 
 import torch
@@ -8,10 +9,8 @@ from torch import Tensor
 from torchmetrics.functional import spearman_corrcoef
 
 from al_lightning.callbacks.acquisition import Acquisition
-from al_lightning.callbacks.predictor import predicting
 from al_lightning.core.namespaces import Callback
 from al_lightning.core.selector import Pointwise
-from al_lightning.ops.ranks import in_order
 
 BANDS = [(0.0, 0.05), (0.05, 0.1), (0.1, 0.2), (0.2, 0.5), (0.5, 1.0)]
 TOP_SHARES = [0.01, 0.02, 0.04, 0.06, 0.08, 0.1]
@@ -67,22 +66,15 @@ class LossDiagnostics(Callback):
         """Called by `Acquisition` when its picks are on record, so too late to change them."""
         scorer = loop.scorer
         positions, scores = scorer.ranks.on_first(lambda: scorer.scores)
-        share = scorer.ranks.share(positions)
 
-        def true_losses() -> Tensor:
-            with predicting(scorer.trainer):
-                losses = [
-                    scorer.task.losses(scorer.predictor(inputs)["logits"].float(), targets).cpu()
-                    for inputs, targets in scorer.source.batches("truth", share, scorer.device)
-                ]
-            return torch.cat([torch.empty(0), *losses])
+        def true_losses(share: Tensor) -> Iterator[dict[str, Tensor]]:
+            for inputs, targets in scorer.source.batches("truth", share, scorer.device):
+                logits = scorer.predictor(inputs)["logits"].float()
+                yield {"loss": scorer.task.losses(logits, targets)}
 
-        parts = scorer.ranks.gather((share, {"loss": scorer.ranks.on_each(true_losses)}))
-        self.diagnoses.append(
-            scorer.ranks.on_first(
-                lambda: diagnose(scores, in_order(parts, positions)["loss"], loop.cycle)
-            )
-        )
+        true = scorer.collect(positions, true_losses)
+        diagnosis = scorer.ranks.on_first(lambda: diagnose(scores, true["loss"], loop.cycle))
+        self.diagnoses.append(diagnosis)
 
     def state_dict(self) -> dict[str, Any]:
         return {"diagnoses": list(self.diagnoses)}

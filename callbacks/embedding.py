@@ -19,7 +19,6 @@ from al_lightning.core.source import Source
 from al_lightning.ops.calling import as_vectors, in_mode, main_output, run
 from al_lightning.ops.encoders import TimmEncoder
 from al_lightning.ops.nested import columns, map_floats, take
-from al_lightning.ops.ranks import Ranks, in_order
 from al_lightning.ops.taps import Tap, layer_named
 from al_lightning.ops.views import ImageViews
 
@@ -57,15 +56,7 @@ class Embedding:
         """A float32 row for each sample of the pool, on the CPU. A GPU is used if there is one."""
         device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         size = len(data.pool) if split == "pool" else data.held_out_sizes[split]
-        return self._encode_share(data, torch.arange(size), device, None, split)
-
-    def on_ranks(self, trainer: Any, ranks: Ranks) -> Tensor:
-        """The same with the work shared. Ranks other than the first get rows of width 0."""
-        positions = torch.arange(len(trainer.datamodule.pool))
-        share, device = ranks.share(positions), trainer.strategy.root_device
-        rows = ranks.on_each(lambda: self._encode_share(trainer.datamodule, share, device, trainer))
-        parts = ranks.gather((share, {"features": rows}))
-        return in_order(parts, positions).get("features", torch.empty(len(positions), 0))
+        return self.encode_share(data, torch.arange(size), device, None, split)
 
     def encode(self, inputs: Any) -> Tensor:
         """The vectors of one prepared batch, with no cache."""
@@ -75,9 +66,10 @@ class Embedding:
             output = _mean_of_real_tokens(output["last_hidden_state"], inputs)
         return as_vectors(seen[-1] if seen else main_output(output)).float()
 
-    def _encode_share(
+    def encode_share(
         self, data: Source, share: Tensor, device: torch.device, trainer: Any, split: str = "pool"
     ) -> Tensor:
+        """The rows of these positions. A Trainer, if given, brings its hooks and progress bar."""
         home = next(self.encoder.parameters(), torch.empty(0)).device
         total, cache, rows = math.ceil(len(share) / data.eval_batch_size), None, bytearray()
         batches = with_progress(data.batches(split, share, device), total, "Embedding", trainer)

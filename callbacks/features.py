@@ -1,6 +1,6 @@
 """Frozen features that stand in for the trained module's."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -9,28 +9,43 @@ from torch import Tensor
 from al_lightning.callbacks.embedding import Embedding
 from al_lightning.core.pool import Pool
 from al_lightning.core.scan import broken_rows
-from al_lightning.core.selector import Pointwise, Selector
+from al_lightning.core.selector import Selector
 from al_lightning.core.text import brief
 from al_lightning.ops.ranks import Ranks
 
 Features: TypeAlias = str | Embedding | Tensor | np.ndarray[Any, Any]
 
 
+class Frozen(NamedTuple):
+    """The rows of every `step`-th sample. Rank 0 has all; another may have just its own share."""
+
+    rows: Tensor
+    step: int = 1
+
+    def of(self, positions: Tensor) -> Tensor:
+        """The rows of these sorted positions; all of them are not copied."""
+        return self.rows if len(positions) == len(self.rows) else self.rows[positions // self.step]
+
+
 def frozen_features(
     features: Features | None, trainer: Any, ranks: Ranks, *selectors: Selector
-) -> Tensor | None:
-    """A row for each sample of the pool, or None if features come from the module."""
+) -> Frozen | None:
+    """None if features come from the module, or no selector would read an embedding."""
+    pool = trainer.datamodule.pool
     if features is None or isinstance(features, str):
         return None
     if not isinstance(features, Embedding):
-        return ranks.on_each(lambda: _checked(torch.as_tensor(features), trainer.datamodule.pool))
-    users = [selector for selector in selectors if "features" in selector.needs]
-    if not users:
+        return Frozen(ranks.on_each(lambda: _checked(torch.as_tensor(features), pool)))
+    if not any("features" in selector.needs for selector in selectors):
         return None
-    rows = features.on_ranks(trainer, ranks)
-    ranks.on_each(lambda: _checked(rows, trainer.datamodule.pool))
-    scored_on_every_rank = any(isinstance(selector, Pointwise) for selector in users)
-    return ranks.on_first(lambda: rows) if scored_on_every_rank else rows
+    positions, device = torch.arange(len(pool)), trainer.strategy.root_device
+    own = ranks.on_each(
+        lambda: features.encode_share(trainer.datamodule, ranks.share(positions), device, trainer)
+    )
+    merged = ranks.collect(positions, lambda _: [{"rows": own}] if len(own) else [])
+    return ranks.on_each(
+        lambda: Frozen(_checked(merged["rows"], pool)) if merged else Frozen(own, ranks.count)
+    )
 
 
 def _checked(rows: Tensor, pool: Pool) -> Tensor:

@@ -1,13 +1,13 @@
 """The pass over the pool, and the selection that follows it."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from al_lightning.callbacks.features import Frozen
 from al_lightning.callbacks.last_cycle import MOST_KEPT_VALUES, LastCycle
 from al_lightning.callbacks.predictor import Predictor, predicting
 from al_lightning.callbacks.progress import with_progress
@@ -16,7 +16,7 @@ from al_lightning.core.selector import Pointwise, Selector, shuffled
 from al_lightning.core.source import Source
 from al_lightning.core.task import Task
 from al_lightning.core.text import brief
-from al_lightning.ops.ranks import Ranks, in_order
+from al_lightning.ops.ranks import Ranks
 
 _BATCHES_PER_CHUNK = 64
 _NONE = torch.empty(0, dtype=torch.int64)
@@ -26,7 +26,7 @@ class Scorer:
     """Each rank scans its share of the pool, and rank 0 selects.
 
     Args:
-        features: frozen features for the whole pool, used in place of the module's.
+        features: frozen features, used in place of the module's.
         candidates: score only this many unlabeled samples, drawn afresh in each round.
     """
 
@@ -36,7 +36,7 @@ class Scorer:
         predictor: Predictor,
         ranks: Ranks,
         last_cycle: LastCycle,
-        features: Tensor | None,
+        features: Frozen | None,
         candidates: int | None,
     ) -> None:
         self.trainer, self.predictor, self.ranks = trainer, predictor, ranks
@@ -54,22 +54,25 @@ class Scorer:
         supplied = {"previous_logits", *["features"] * (self.features is not None)}
         return set(selector.needs) - supplied
 
+    def collect(
+        self, positions: Tensor, work: Callable[[Tensor], Iterable[dict[str, Tensor]]]
+    ) -> dict[str, Tensor]:
+        """`Ranks.collect`, with the module ready to predict."""
+        self.ranks.copy_buffers_from_first(self.predictor.module)
+        with predicting(self.trainer):
+            return self.ranks.collect(positions, work)
+
     def outputs(self, positions: Tensor, names: list[str]) -> dict[str, Tensor]:
         """On rank 0, the named tensors that the module has, for a few sorted positions."""
-        share, found = self.ranks.share(positions), defaultdict(list)
 
-        def scan() -> dict[str, Tensor]:
-            with predicting(self.trainer):
-                for inputs, _ in self.source.batches("pool", share, self.device):
-                    outputs = self.predictor(inputs, names)
-                    for name in outputs.keys() & names:
-                        found[name].append(outputs[name].float().cpu())
-            return {name: torch.cat(parts) for name, parts in found.items()}
+        def scan(share: Tensor) -> Iterator[dict[str, Tensor]]:
+            for inputs, _ in self.source.batches("pool", share, self.device):
+                outputs = self.predictor(inputs, names)
+                yield {name: outputs[name] for name in names if name in outputs}
 
-        self.ranks.copy_buffers_from_first(self.predictor.module)
-        tensors = in_order(self.ranks.gather((share, self.ranks.on_each(scan))), positions)
-        if self.features is not None and "features" in names:
-            tensors["features"] = self.features[positions]
+        tensors = self.collect(positions, scan)
+        if self.features is not None and "features" in names and self.ranks.rank == 0:
+            tensors["features"] = self.features.of(positions)
         return tensors
 
     def pick(
@@ -94,58 +97,58 @@ class Scorer:
             positions = shuffled(positions, generator)[: max(self.candidates, count)].sort().values
         if not isinstance(selector, Pointwise):
             positions = torch.cat([positions, pool.labeled, asked]).sort().values
-        parts = []
+        tensors = {}
         if self.needs_from_module(selector):
-            share = self.ranks.share(positions)
-            self.ranks.copy_buffers_from_first(self.predictor.module)
-            tensors = self.ranks.on_each(lambda: self._scan_share(selector, share, seed))
-            parts = self.ranks.gather((share, tensors))
-
-        def select() -> tuple[Tensor, dict[str, float]]:
-            tensors = in_order(parts, positions)
-            if self.features is not None and "features" in selector.needs:
-                whole = len(positions) == len(pool)
-                tensors["features"] = self.features if whole else self.features[positions]
-            self.scores = (positions, tensors["score"]) if "score" in tensors else None
-            labeled = (pool.cycles[positions] >= 0) | torch.isin(positions, asked)
-            classes = None if len(asked) else pool.known_classes(positions[labeled])
-            scan = Scan(
-                {name: tensor.to(self.device) for name, tensor in tensors.items()},
-                labeled.to(self.device),
-                self.task,
-                None if classes is None else classes.to(self.device),
-            )
-            rows = selector(scan, count, seed)
-            terms = {name: each for name, each in tensors.items() if name.startswith("score_")}
-            means = {f"pool_{name}": float(each.mean()) for name, each in terms.items()}
-            means |= {f"picked_{name}": float(each[rows].mean()) for name, each in terms.items()}
-            return positions[rows], means
-
-        picks, self.score_means = self.ranks.on_first(select)
+            tensors = self.collect(positions, lambda share: self._scan(selector, share, seed))
+        picks, self.score_means = self.ranks.on_first(
+            lambda: self._select(selector, count, seed, positions, tensors, asked)
+        )
         return picks
 
-    def _scan_share(self, selector: Selector, share: Tensor, seed: int) -> dict[str, Tensor]:
+    def _select(
+        self,
+        selector: Selector,
+        count: int,
+        seed: int,
+        positions: Tensor,
+        tensors: dict[str, Tensor],
+        asked: Tensor,
+    ) -> tuple[Tensor, dict[str, float]]:
+        pool = self.source.pool
+        if self.features is not None and "features" in selector.needs:
+            tensors["features"] = self.features.of(positions)
+        self.scores = (positions, tensors["score"]) if "score" in tensors else None
+        labeled = (pool.cycles[positions] >= 0) | torch.isin(positions, asked)
+        classes = None if len(asked) else pool.known_classes(positions[labeled])
+        scan = Scan(
+            {name: tensor.to(self.device) for name, tensor in tensors.items()},
+            labeled.to(self.device),
+            self.task,
+            None if classes is None else classes.to(self.device),
+        )
+        rows = selector(scan, count, seed)
+        terms = {name: each for name, each in tensors.items() if name.startswith("score_")}
+        means = {f"pool_{name}": float(each.mean()) for name, each in terms.items()}
+        means |= {f"picked_{name}": float(each[rows].mean()) for name, each in terms.items()}
+        return positions[rows], means
+
+    def _scan(self, selector: Selector, share: Tensor, seed: int) -> Iterator[dict[str, Tensor]]:
         """Named tensors for these positions; just `score`, for a pointwise selector."""
         compares = "previous_logits" in selector.needs
         previous = self.last_cycle.kept_logits(share) if compares else None
         rerun = compares and previous is None and self.last_cycle.weights is not None
-        results, kept, start = defaultdict(list), [], 0
-        with predicting(self.trainer):
-            for tensors in self._chunks(selector, share, seed, rerun):
-                rows = slice(start, start := start + len(next(iter(tensors.values()))))
-                if previous is not None:
-                    tensors["previous_logits"] = previous[rows].to(self.device)
-                self._check_finite(tensors, share[rows])
-                if compares and _worth_keeping(tensors["logits"], len(share)):
-                    kept.append(tensors["logits"].cpu())
-                if isinstance(selector, Pointwise):
-                    tensors = self.score(selector, tensors, share[rows])
-                for name, tensor in tensors.items():
-                    results[name].append(tensor.cpu())
-        if start != len(share):
-            raise ValueError(f"The module gave {start} rows of output for {len(share)} samples.")
+        kept, start = [], 0
+        for tensors in self._chunks(selector, share, seed, rerun):
+            rows = slice(start, start := start + len(next(iter(tensors.values()))))
+            if previous is not None:
+                tensors["previous_logits"] = previous[rows].to(self.device)
+            self._check_finite(tensors, share[rows])
+            if compares and _worth_keeping(tensors["logits"], len(share)):
+                kept.append(tensors["logits"].cpu())
+            if isinstance(selector, Pointwise):
+                tensors = self.score(selector, tensors, share[rows])
+            yield tensors
         self.kept = (share, torch.cat(kept)) if kept else None
-        return {name: torch.cat(chunks) for name, chunks in results.items()}
 
     def _chunks(
         self, selector: Selector, share: Tensor, seed: int, rerun_last_cycle: bool
@@ -186,7 +189,7 @@ class Scorer:
     ) -> dict[str, Tensor]:
         """The `score` of these samples, and its named parts."""
         if self.features is not None and "features" in selector.needs:
-            tensors["features"] = self.features[positions].to(self.device)
+            tensors["features"] = self.features.of(positions).to(self.device)
         unlabeled = torch.zeros(len(positions), dtype=torch.bool, device=self.device)
         with torch.autocast(self.device.type, enabled=False):
             scan = Scan(tensors, unlabeled, self.task)

@@ -38,7 +38,7 @@ def try_module(
     if not (needs or source.held_out_sizes or paid):
         return Findings()
     positions = torch.arange(min(2, len(source.pool), source.eval_batch_size))
-    outputs = _outputs(scorer, positions, needs)
+    outputs = scorer.ranks.on_each(lambda: _outputs(scorer, positions, needs))
     logits = outputs.get("logits")
     if logits is not None and (source.held_out_sizes or "logits" in needs):
         scorer.task.check(logits)

@@ -1,16 +1,22 @@
 """Two real processes."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
+import torch.distributed as dist
 from torch import nn
+from torch.utils.data import TensorDataset
 
-from al_lightning.callbacks import Acquisition
+from al_lightning import select
+from al_lightning.callbacks import Acquisition, Embedding
+from al_lightning.core.selector import Pointwise
+from al_lightning.datamodules import PoolDataModule
 from al_lightning.methods import TOD, Supervised
-from al_lightning.selection import BALD, COD, Margin
+from al_lightning.selection import BALD, COD, CoreSet, Margin
 from tests import toy
 from tests.processes import DDP, on_two_ranks
 from tests.test_scoring import Spy
@@ -160,3 +166,66 @@ if __name__ == "__main__":
     )
     assert said in done.stdout + done.stderr
     assert (done.returncode == 0) == (strategy == "ddp")
+
+
+def _with_data_of_its_own(what):
+    own = int(os.environ["LOCAL_RANK"])
+    order = torch.arange(101).roll(own * (what == "order"))[: 101 - own * (what == "size")]
+    data = PoolDataModule(TensorDataset(*(each[order] for each in toy.blobs())))
+    loop = Acquisition(Margin(), [10], 1, ledger="labels.db")
+    toy.trainer(loop, **DDP).fit(toy.users_module(), datamodule=data)
+
+
+@pytest.mark.parametrize("what", ["order", "size"])
+def test_ranks_with_other_data_are_refused_before_any_label_is_bought(what):
+    for outcome in on_two_ranks(_with_data_of_its_own, what):
+        assert "Rank 0's data is not that of rank 1" in str(outcome)
+    assert not Path("labels.db").exists()
+
+
+class _FarOut(Pointwise):
+    needs = ("features", "logits")
+
+    def score(self, scan):
+        return scan["features"].norm(dim=1)
+
+
+def _traffic(selector, frozen):
+    """The picks, the most bytes in one pickle, and the tensor rows sent and received."""
+    sizes, rows = [0], {"send": 0, "recv": 0}
+
+    def counting(name, call):
+        def counted(tensor, **options):
+            rows[name] += len(tensor) * (tensor.shape[1:] == (toy.WIDTH,))
+            return call(tensor, **options)
+
+        return counted
+
+    def weighing(pickled):
+        def weighed(*arguments):
+            tensor, size = pickled(*arguments)
+            sizes.append(len(tensor))
+            return tensor, size
+
+        return weighed
+
+    for name in rows:
+        setattr(dist, name, counting(name, getattr(dist, name)))
+    dist.distributed_c10d._object_to_tensor = weighing(dist.distributed_c10d._object_to_tensor)
+    features = Embedding(nn.Identity(), cache=None) if frozen else None
+    loop = Acquisition(selector, [4, 8], 1, features=features)
+    module = Supervised(nn.Linear(toy.WIDTH, toy.CLASSES))
+    toy.trainer(loop, **DDP).fit(module, datamodule=toy.pool(5001))
+    return toy.picks(loop), max(sizes), rows
+
+
+@pytest.mark.parametrize(
+    ("selector", "frozen"), [(CoreSet(), False), (CoreSet(), True), (_FarOut(), True)]
+)
+def test_features_travel_once_as_tensors_and_only_to_the_first_rank(selector, frozen):
+    (picks, *first), (_, *second) = on_two_ranks(_traffic, selector, frozen)
+    assert (first[1], second[1]) == ({"send": 0, "recv": 2500}, {"send": 2500, "recv": 0})
+    assert 0 < max(first[0], second[0]) < 2500 * toy.WIDTH
+    x = toy.blobs(5001)[0]
+    expected = select(selector, 4, features=x, logits=x, labeled=picks[0], seed=0)
+    assert picks[1] == expected.tolist()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from al_lightning.methods.fixmatch import PseudoLabeling, pseudo_label_loss
-from al_lightning.ops.ranks import mean_over_ranks
+from al_lightning.ops.across_ranks import mean_over_ranks
 
 
 def fairness_loss(strong: Tensor, kept: Tensor, mean: Tensor, frequency: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The base of methods that put heads of their own on an encoder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from al_lightning.core import internals
 from al_lightning.methods.base import Method, slowed
 from al_lightning.ops.calling import as_vectors, in_mode, logits_of
 from al_lightning.ops.nested import map_floats
-from al_lightning.ops.ranks import Ranks, in_order
+from al_lightning.ops.ranks import Ranks
 
 
 class OnEncoder(Method):
@@ -56,13 +56,11 @@ class OnEncoder(Method):
 
     def over_pool(self, function: Callable[[Any], Tensor], positions: Tensor) -> Tensor:
         """On rank 0, the function's rows for these sorted positions: in eval mode, unaugmented."""
-        share = self.ranks.share(positions)
+
+        def rows(share: Tensor) -> Iterator[dict[str, Tensor]]:
+            for inputs, _ in self.datamodule.batches("pool", share, self.device):
+                yield {"rows": function(inputs)}
+
         self.ranks.copy_buffers_from_first(self)
         with in_mode(self, training=False), internals.inference(self.trainer):
-            batches = self.datamodule.batches("pool", share, self.device)
-            rows = [function(inputs).float() for inputs, _ in batches]
-        parts = self.ranks.gather((share, {"rows": torch.cat(rows).cpu()} if rows else {}))
-        return in_order(parts, positions).get("rows", torch.empty(0))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "ranks": Ranks()}
+            return self.ranks.collect(positions, rows).get("rows", torch.empty(0))

@@ -19,9 +19,9 @@ from al_lightning.methods.on_encoder import OnEncoder
 from al_lightning.methods.open_world import OpenWorld
 from al_lightning.methods.orca_heads import NAMED, UNUSED, Heads
 from al_lightning.methods.orca_losses import margin_loss, pair_losses, partners, prior_loss
+from al_lightning.ops.across_ranks import rows_of_all_ranks
 from al_lightning.ops.geometry import Geometry
 from al_lightning.ops.groups import group_means
-from al_lightning.ops.ranks import rows_of_all_ranks
 from al_lightning.ops.taps import layer_named
 
 _SAMPLED = 20_000

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from al_lightning.core.batch import Batch
 from al_lightning.methods.on_encoder import OnEncoder
-from al_lightning.ops.ranks import rows_of_all_ranks
+from al_lightning.ops.across_ranks import rows_of_all_ranks
 
 
 def contrastive_loss(first: Tensor, second: Tensor, temperature: float) -> Tensor:

@@ -10,11 +10,11 @@ from torch.nn import functional as F
 from al_lightning.core.batch import Batch
 from al_lightning.methods.on_encoder import OnEncoder
 from al_lightning.methods.open_world import OpenWorld
+from al_lightning.ops.across_ranks import mean_over_ranks
 from al_lightning.ops.cosine_head import CosineHead
 from al_lightning.ops.distances import centred
 from al_lightning.ops.draws import draw_distinct
 from al_lightning.ops.neighbours import nearest_neighbours
-from al_lightning.ops.ranks import mean_over_ranks
 
 REDUCTIONS = ("cluster_mean", "balanced", "batch_mean", "balanced_per_cluster")
 

@@ -1,7 +1,10 @@
 """Work shared among processes, where a failure on one ends all of them with the cause."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import torch
@@ -10,16 +13,17 @@ from torch import Tensor, nn
 
 T = TypeVar("T")
 
-# Training's own group gives up after 30 minutes, and an oracle may take days.
-_PATIENCE = timedelta(days=365)
+PULSE_SECONDS = 1.0
+PATIENCE = timedelta(minutes=30)
+"""A rank that gives no pulse for this long is taken for dead, however long its work may take."""
 
 
+@dataclass(frozen=True)
 class Ranks:
-    """The processes of a run. Every rank must create one, and make the same calls on it."""
+    """The processes of a run. Every rank must make the same calls, in the same order."""
 
-    def __init__(self, rank: int = 0, count: int = 1) -> None:
-        self.rank, self.count = rank, count
-        self._group: Any = dist.new_group(backend="gloo", timeout=_PATIENCE) if count > 1 else None
+    rank: int = 0
+    count: int = 1
 
     def share(self, positions: Tensor) -> Tensor:
         """This rank's part, with no padding. A position goes to the same rank in every call."""
@@ -29,13 +33,17 @@ class Ranks:
         """Run `work` on every rank, and return this rank's result once all have succeeded."""
         if self.count == 1:
             return work()
-        try:
-            result = work()
-        except Exception as error:
-            self._exchange(f"Rank {self.rank} failed with {type(error).__name__}: {error}")
-            raise
-        if failures := [failure for failure in self._exchange(None) if failure]:
-            raise RuntimeError(failures[0])
+        outcome: Future[str] = Future()
+        with ThreadPoolExecutor(1) as aside:
+            failure = aside.submit(_first_failure, outcome, self._group)
+            try:
+                result = work()
+            except BaseException as error:
+                outcome.set_result(f"Rank {self.rank} failed with {type(error).__name__}: {error}")
+                raise
+            outcome.set_result("")
+        if cause := failure.result():
+            raise RuntimeError(cause)
         return result
 
     def on_first(self, work: Callable[[], T]) -> T:
@@ -45,13 +53,29 @@ class Ranks:
             dist.broadcast_object_list(box, src=0, group=self._group)
         return box[0]
 
-    def gather(self, value: T) -> list[T]:
-        """Every rank's value on rank 0, and an empty list on the others."""
+    def collect(
+        self, positions: Tensor, work: Callable[[Tensor], Iterable[Mapping[str, Tensor]]]
+    ) -> dict[str, Tensor]:
+        """On rank 0, named float32 tensors with a row for each position; elsewhere, nothing.
+
+        Args:
+            positions: the same on every rank.
+            work: maps a rank's share of them to its rows, in order and in chunks of any size.
+        """
+        share = self.share(positions)
+        own = self.on_each(lambda: _joined(work(share), len(share)))
         if self.count == 1:
-            return [value]
-        values: list[Any] = [None] * self.count if self.rank == 0 else []
-        dist.gather_object(value, values or None, dst=0, group=self._group)
-        return values
+            return own
+        forms = _exchange({name: rows.shape[1:] for name, rows in own.items()}, self._group)
+        owners, merged = positions % self.count, {}
+        for name, form in sorted(max(forms, key=len).items()):  # an empty share shows no form
+            if self.rank == 0:
+                merged[name] = self._receive(
+                    own.pop(name, torch.empty(0, *form, dtype=torch.float32)), owners
+                )
+            elif len(share):
+                dist.send(own[name], dst=0, group=self._group)
+        return merged
 
     def copy_buffers_from_first(self, module: nn.Module) -> None:
         """Make all ranks predict alike: each has its own BatchNorm statistics after a step."""
@@ -59,53 +83,54 @@ class Ranks:
             for buffer in module.buffers():
                 dist.broadcast(buffer, src=0)
 
-    def _exchange(self, value: Any) -> list[Any]:
-        values = [None] * self.count
-        dist.all_gather_object(values, value, group=self._group)
-        return values
+    def _receive(self, own: Tensor, owners: Tensor) -> Tensor:
+        """One rank at a time, so that no more than one share is held twice."""
+        merged = own.new_empty(len(owners), *own.shape[1:])
+        for rank in range(self.count):
+            rows = (owners == rank).nonzero().flatten()
+            part = own.new_empty(len(rows), *own.shape[1:]) if rank else own
+            if rank and len(rows):
+                dist.recv(part, src=rank, group=self._group)
+            merged.index_copy_(0, rows, part)
+        return merged
+
+    @property
+    def _group(self) -> Any:
+        return _group_beside(dist.group.WORLD)
 
 
-def in_order(parts: list[tuple[Tensor, dict[str, Tensor]]], positions: Tensor) -> dict[str, Tensor]:
-    """The ranks' (share, tensors), merged as one process would have made them."""
-    parts = [part for part in parts if len(part[0])]
-    if len(parts) <= 1:
-        return dict(parts[0][1]) if parts else {}
-    merged = {
-        name: tensor.new_empty(len(positions), *tensor.shape[1:])
-        for name, tensor in parts[0][1].items()
-    }
-    for share, tensors in parts:
-        rows = torch.searchsorted(positions, share)
-        for name, tensor in tensors.items():
-            merged[name][rows] = tensor
-    return merged
+@lru_cache(maxsize=1)
+def _group_beside(training: Any) -> Any:
+    """It works on the CPU, and leaves training's own group idle, so that one cannot time out."""
+    return dist.new_group(backend="gloo", timeout=PATIENCE)
 
 
-def _world_size() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+def _exchange(value: Any, group: Any) -> list[Any]:
+    values = [None] * group.size()
+    dist.all_gather_object(values, value, group=group)
+    return values
 
 
-def mean_over_ranks(values: Tensor) -> Tensor:
-    """During training, the mean of a tensor that has the same shape on every rank; no gradient."""
-    if (count := _world_size()) == 1:
-        return values
-    dist.all_reduce(total := values.detach().clone())
-    return total / count
+def _first_failure(outcome: Future[str], group: Any) -> str:
+    """Report to the others once a pulse, until one has failed or all have finished."""
+    while True:
+        finished = wait([outcome], PULSE_SECONDS).done
+        reports = _exchange(outcome.result() if finished else None, group)
+        if any(reports) or None not in reports:
+            return next(filter(None, reports), "")
 
 
-class _Gather(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, rows: Tensor) -> Tensor:
-        parts = [torch.empty_like(rows) for _ in range(_world_size())]
-        dist.all_gather(parts, rows)
-        return torch.cat(parts)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        dist.all_reduce(total := gradient.clone(memory_format=torch.contiguous_format))
-        return total.chunk(_world_size())[dist.get_rank()]
-
-
-def rows_of_all_ranks(rows: Tensor) -> Tensor:
-    """During training, the whole batch. A loss on it trains as it would in one process."""
-    return rows if _world_size() == 1 else _Gather.apply(rows.contiguous())
+def _joined(chunks: Iterable[Mapping[str, Tensor]], count: int) -> dict[str, Tensor]:
+    joined: dict[str, Tensor] = {}
+    end = 0
+    for chunk in filter(None, chunks):
+        joined = joined or {
+            name: torch.empty(count, *rows.shape[1:], dtype=torch.float32)
+            for name, rows in chunk.items()
+        }
+        start, end = end, end + len(next(iter(chunk.values())))
+        for name, rows in chunk.items() if end <= count else ():
+            joined[name][start:end] = rows
+    if joined and end != count:
+        raise ValueError(f"The module gave {end} rows of output for {count} samples.")
+    return joined
