@@ -52,8 +52,10 @@ class _InheritedFromTrainersOwn:
         self.base, self.method = base, method
 
     def __get__(self, instance: Any, owner: type) -> Any:
-        state = vars(instance) if instance is not None else {}
-        namespace = namespace_of(state.get("_trainer") or state.get("trainer"))
+        try:
+            namespace = namespace_of(getattr(instance, "trainer", None))
+        except RuntimeError:  # a module that no Trainer has had yet
+            namespace = namespace_of(None)
         return getattr(getattr(namespace, self.base), self.method).__get__(instance, owner)
 
 

@@ -1,0 +1,136 @@
+"""Each reach into Lightning's private parts by itself, so that a new release shows which broke."""
+
+import ast
+import re
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from al_lightning.core import internals
+from al_lightning.methods import Method
+from tests import toy
+
+ROOT = Path(__file__).parents[1]
+NOT_LIGHTNINGS = {"_foreach_lerp_", "_orig_mod", "_make", "_replace", "_fields"}
+
+
+def fit(lightning, epochs=2, path=None, **hooks):
+    """Four batches an epoch. Each hook takes the Trainer."""
+    methods = {name: lambda _, t, *a, h=hook, **k: h(t) for name, hook in hooks.items()}
+    callback, module = type("Hooks", (lightning.Callback,), methods)(), toy.users_module(lightning)
+    module.train_dataloader = lambda: DataLoader(TensorDataset(*toy.blobs(module.rows)), 5)
+    module.rows, module.configure_optimizers = 20, lambda: torch.optim.SGD(module.parameters())
+    trainer = toy.trainer(callback, lightning=lightning, max_epochs=epochs)
+    trainer.fit(module, ckpt_path=path)
+    return trainer
+
+
+def test_no_other_file_reaches_into_private_parts():
+    found = set()
+    for package in ("al_lightning", "callbacks", "datamodules"):
+        for path in set((ROOT / package).rglob("*.py")) - {Path(internals.__file__)}:
+            for node in ast.walk(ast.parse(path.read_text())):
+                match node:
+                    case ast.Attribute(value=ast.Name("self" | "Heads")):
+                        pass
+                    case ast.Attribute(attr=name) | ast.Call(
+                        ast.Name("getattr" | "setattr"), [_, ast.Constant(name), *_]
+                    ) if re.fullmatch(r"_[^_].*|.*_loop", name):
+                        found.add(name)
+    assert found == NOT_LIGHTNINGS
+
+
+def test_epoch_limit(lightning):
+    trainer = toy.trainer(lightning=lightning, max_epochs=7)
+    with internals.epoch_limit(trainer, 3):
+        assert trainer.max_epochs == 3
+    assert trainer.max_epochs == 7
+
+
+def test_add_hooks(lightning):
+    def add(trainer):
+        def configure():
+            events.append(f"optimizers for {trainer.max_epochs}")
+            return torch.optim.SGD(trainer.model.parameters())
+
+        trainer.lightning_module.configure_optimizers = configure
+        before, after = (lambda name=name: events.append(name) for name in ("before", "after"))
+        stacks.append(internals.add_hooks(trainer, before, after, epochs=9))
+
+    events, stacks = [], []
+    trainer = fit(lightning, 1, setup=add, on_save_checkpoint=lambda _: events.append("saved"))
+    assert events == ["before", "optimizers for 9", "saved", "after"]
+    stacks[0].close()
+    assert "on_advance_end" not in vars(trainer.fit_loop)
+
+
+def test_rebuild_train_loader(lightning):
+    def grow(trainer):
+        trainer.lightning_module.rows = 30
+        internals.rebuild_train_loader(trainer)
+
+    assert fit(lightning, on_train_epoch_end=grow).global_step == 4 + 6
+
+
+def test_resume_from(lightning):
+    fit(lightning, 2).save_checkpoint("two.ckpt")
+    trainer = fit(lightning, 3, setup=lambda t: internals.resume_from(t, torch.load("two.ckpt")))
+    assert {epoch for epoch, *_ in trainer.lightning_module.seen} == {2}
+
+
+def test_end_fit(lightning):
+    ended = []
+    trainer = fit(lightning, on_fit_start=internals.end_fit, teardown=ended.append)
+    assert (trainer.global_step, trainer.state.finished, ended) == (0, True, [trainer])
+
+
+def test_epochs_trained(lightning):
+    counts = []
+    fit(lightning, on_train_batch_end=lambda t: counts.append(internals.epochs_trained(t)))
+    assert counts == [0, 0, 0, 1, 1, 1, 1, 2]
+
+
+@pytest.mark.filterwarnings("ignore:You're resuming")
+def test_close_restored_epoch(lightning):
+    fit(lightning, 1, on_train_batch_end=lambda t: t.global_step == 2 and t.save_checkpoint("half"))
+    trainer = fit(lightning, 2, "half", on_train_start=internals.close_restored_epoch)
+    assert [epoch for epoch, *_ in trainer.lightning_module.seen] == [1] * 4
+
+
+@pytest.mark.parametrize("strategy", ["auto", "ddp", "ddp_spawn", "ddp_fork"])
+def test_trains_in_child_processes(lightning, strategy):
+    trainer = toy.trainer(lightning=lightning, strategy=strategy)
+    assert internals.trains_in_child_processes(trainer) == strategy.startswith("ddp_")
+
+
+class Noting(Method):
+    def __init__(self):
+        super().__init__(nn.Identity())
+        self.by_cli = internals.built_by_cli()
+
+
+def test_built_by_cli(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["program"])
+    cli = import_module(f"{internals.pl.__name__}.cli").LightningCLI(Noting, run=False)
+    assert (cli.model.by_cli, Noting().by_cli) == (True, False)
+
+
+def test_inference(lightning):
+    def probe(trainer):
+        with internals.inference(trainer):
+            states.append((trainer.training, torch.is_grad_enabled(), compiling()))
+        states.append((trainer.training, torch.is_grad_enabled(), compiling()))
+
+    states = []
+    compiled = torch.compile(lambda x: x + torch.compiler.is_compiling(), backend="eager")
+
+    def compiling():
+        return bool(compiled(torch.zeros(())))
+
+    fit(lightning, 1, on_train_epoch_end=probe)
+    assert states == [(False, False, False), (True, True, True)]
