@@ -93,6 +93,7 @@ class Acquisition(Callback):
         self.metrics = MetricCollection([metrics]) if isinstance(metrics, Metric) else metrics
         self.validation = validation
         self.stop_reason: str | None = None
+        """Why the last fit ended."""
         self.waiting = False
         """Whether the last fit ended to wait for people's answers."""
         self._given_ledger = None if ledger is None else Path(ledger)
@@ -112,6 +113,7 @@ class Acquisition(Callback):
 
     @property
     def ledger_path(self) -> Path | None:
+        """Where the labels are kept. With no `ledger=`, it is known once the fit has begun."""
         return Path(self._state.ledger) if self._state.ledger else self._given_ledger
 
     # Lightning's hooks, in the order in which they run.
@@ -131,6 +133,7 @@ class Acquisition(Callback):
         self._trainer, self._restart = trainer, Restart(trainer)
         self._ranks = Ranks(trainer.global_rank, trainer.world_size)
         checks.check_same_data(source, self._ranks)
+        checks.check_ledger_is_with_first(self._path, self._ranks)
         plan = self._plan(pl_module)
         if checkpoint := self._ranks.on_first(lambda: last_cycle_end(self._path, source, plan)):
             internals.resume_from(trainer, checkpoint)

@@ -5,6 +5,7 @@ import warnings
 import zlib
 from collections.abc import Iterable
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from al_lightning.callbacks.stopping import StopRule
@@ -86,6 +87,21 @@ def check_same_data(source: Source, ranks: Ranks) -> None:
             )
 
     ranks.on_each(compare)
+
+
+def check_ledger_is_with_first(path: Path | None, ranks: Ranks) -> None:
+    """A job that comes back with its nodes in another order must not buy its labels again."""
+    if path is None or ranks.count == 1 or ranks.on_first(path.exists):
+        return
+
+    def look() -> None:
+        if path.exists():
+            raise ValueError(
+                f"The ledger {path} is on the node of rank {ranks.rank}, and rank 0 has none. Make "
+                "that node the first, or move the ledger and its .ckpt to the first node."
+            )
+
+    ranks.on_each(look)
 
 
 def check_labeling(

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from al_lightning.callbacks.predictor import predicting
 from al_lightning.callbacks.progress import with_progress
-from al_lightning.callbacks.vector_cache import VectorCache
+from al_lightning.core.cache import Cache
 from al_lightning.core.source import Source
 from al_lightning.ops.calling import as_vectors, in_mode, main_output, run
 from al_lightning.ops.encoders import TimmEncoder
@@ -82,7 +82,7 @@ class Embedding:
             ):
                 for inputs, _ in batches:
                     inputs = self.prepared(inputs, getattr(data, "views", None))
-                    cache = cache or VectorCache(self._cache_file(inputs))
+                    cache = cache or Cache(self._cache_file(inputs))
                     rows += b"".join(self._vectors(inputs, cache))
         finally:
             self.encoder.to(home)
@@ -107,7 +107,7 @@ class Embedding:
             "(N, C, H, W) with values from 0 to 1, or uint8. Pass a module to use other inputs."
         )
 
-    def _vectors(self, inputs: Any, cache: VectorCache) -> list[bytes]:
+    def _vectors(self, inputs: Any, cache: Cache) -> list[bytes]:
         keys = _digests(inputs)
         vectors = cache.get(keys)
         if new := {key: row for row, key in enumerate(keys) if key not in vectors}:

@@ -4,12 +4,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from al_lightning.core import internals
 from al_lightning.ops.calling import as_vectors, in_mode, logits_of
-from al_lightning.ops.dropout import dropout_layers, fixed_dropout
+from al_lightning.ops.dropout import DropoutPasses
 from al_lightning.ops.taps import Tap, layer_named
 
 Predict = Callable[[Any, Any], Tensor | Mapping[str, Tensor]]
@@ -27,7 +26,7 @@ class Predictor(nn.Module):
             self._features = Tap(linear, outputs=False)
         else:
             self._features = Tap([layer_named(module, feature_layer)], outputs=True)
-        self._dropouts = dropout_layers(module)
+        self._dropout = DropoutPasses(module)
 
     def forward(
         self, inputs: Any, needs: Collection[str] = (), dropout_seeds: range = range(0)
@@ -40,12 +39,10 @@ class Predictor(nn.Module):
                 outputs.setdefault("features", as_vectors(seen[-1]))
         else:
             outputs = self._outputs(inputs, needs)
-        if "dropout_logits" in needs and "dropout_logits" not in outputs and self._dropouts:
-            passes = []
-            for seed in dropout_seeds:
-                with fixed_dropout(self._dropouts, seed):
-                    passes.append(self._outputs(inputs, ())["logits"])
-            outputs["dropout_logits"] = torch.stack(passes, dim=1)
+        if "dropout_logits" in needs and "dropout_logits" not in outputs and self._dropout.layers:
+            outputs["dropout_logits"] = self._dropout(
+                lambda: self._outputs(inputs, ())["logits"], dropout_seeds
+            )
         return outputs
 
     def _outputs(self, inputs: Any, needs: Collection[str]) -> dict[str, Tensor]:

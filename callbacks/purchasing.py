@@ -12,7 +12,7 @@ from al_lightning.core.oracle import Oracle
 from al_lightning.core.selector import Selector
 from al_lightning.labels.ledger import Request
 from al_lightning.labels.people import People
-from al_lightning.labels.requests import Item, write_request
+from al_lightning.labels.requests import items_of, write_request
 from al_lightning.labels.standing import Standing
 from al_lightning.labels.validation import FORESEEN, in_drawing_order, learning_curve
 
@@ -48,7 +48,7 @@ class Purchasing:
                 self.scorer.pick(selector, count, seed, asked, self._positions(validation))
             )
         request = Request([*picks, *validation], validation, {})
-        ranks.on_first(lambda: self.books.ledger.record_request(request, cycle))
+        ranks.on_first(lambda: self.books.account.record_request(request, cycle))
         return request, count > 0
 
     def buy(self, cycle: int, request: Request) -> bool:
@@ -100,21 +100,13 @@ class Purchasing:
     def _ask_people(self, people: People, cycle: int, request: Request) -> None:
         source, classes = self.scorer.source, self.scorer.source.pool.classes or []
         positions = self._positions(request.samples).sort().values
-        outputs = (
-            self.scorer.outputs(positions, ["logits"])
-            if cycle and self.class_count and classes
-            else {}
-        )
+        trained = cycle and self.class_count and classes
+        logits = self.scorer.outputs(positions, ["logits"]).get("logits") if trained else None
 
         def write() -> None:
-            items = []
-            for row, sample in enumerate(source.pool.ids(positions)):
-                guess: tuple[Any, ...] = ()
-                # A suggestion would sway the very labels that the model is measured by.
-                if outputs and sample not in request.validation:
-                    confidence, number = outputs["logits"][row, : len(classes)].softmax(0).max(0)
-                    guess = classes[number], round(float(confidence), 4)
-                items.append(Item.of(sample, source.picture(int(positions[row])), *guess))
+            pictures = map(source.picture, positions.tolist())
+            pairs = zip(source.pool.ids(positions), pictures, strict=True)
+            items = list(items_of(request, pairs, logits, classes))
             write_request(people.folder, cycle + 1, items, classes, source.folder)
 
         self.scorer.ranks.on_first(write)

@@ -14,7 +14,8 @@ from torch.utils.data import TensorDataset
 from al_lightning.core.files import find_images
 from al_lightning.core.pool import Pool
 from al_lightning.core.text import brief
-from al_lightning.datamodules.images import ImageFiles, open_image, read_all
+from al_lightning.datamodules.images import ImageFiles, open_image
+from al_lightning.datamodules.many_files import read_all, read_changed
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
 from al_lightning.ops.views import ImageViews
@@ -46,6 +47,8 @@ class ImageFolderDataModule(PoolDataModule):
         image_size: one side, or (height, width); images are scaled and cropped to it. With your
             own transforms it is unused, and they get PIL images.
         memory_limit: a folder that takes no more bytes than this is kept decoded in memory.
+        cache: a folder in which to note that the files of a larger one can be decoded, so that
+            they are tried only once; None keeps nothing.
         **options: those of `PoolDataModule`. Views default to shifts, flips and ImageNet's
             normalisation.
     """
@@ -59,6 +62,7 @@ class ImageFolderDataModule(PoolDataModule):
         extra: Folder | None = None,
         image_size: int | tuple[int, int] = 224,
         memory_limit: int = 2_000_000_000,
+        cache: Folder | None = "al_cache",
         **options: Any,
     ) -> None:
         self.size: tuple[int, int] | None = None
@@ -67,6 +71,7 @@ class ImageFolderDataModule(PoolDataModule):
             options["views"] = options.get("views") or ImageViews(**IMAGENET)
         super().__init__(None, **options)
         self.root, self.memory_limit = Path(root), memory_limit
+        self._decodable = None if cache is None else Path(cache, "decodable.sqlite")
         given = {"val": val, "test": test, "extra": extra}
         self.folders = {split: Path(path) for split, path in given.items() if path is not None}
         for folder in (self.root, *self.folders.values()):
@@ -109,15 +114,9 @@ class ImageFolderDataModule(PoolDataModule):
     ) -> tuple[Any, list[str]]:
         size, pixels = self.size, None
         if size and len(names) * 3 * size[0] * size[1] <= self.memory_limit:
-            pixels = np.empty((len(names), 3, *size), dtype=np.uint8)
-
-        def decode(row: int, path: Path) -> None:
-            if pixels is None:
-                open_image(path, (8, 8))
-            else:
-                pixels[row] = np.asarray(open_image(path, size)).transpose(2, 0, 1)
-
-        failures = read_all(root, names, decode)
+            pixels, failures = _decoded(root, names, size)
+        else:
+            _, failures = read_changed(root, names, _try_decoding, self._decodable)
         self.unreadable.update({root / name: reason for name, reason in failures.items()})
         if failures:
             warnings.warn(
@@ -134,6 +133,19 @@ class ImageFolderDataModule(PoolDataModule):
             return ImageFiles([root / name for name in names], targets, size), names
         images = torch.from_numpy(pixels[rows] if failures else pixels)
         return TensorDataset(images, *([torch.tensor(targets)] if targets else [])), names
+
+
+def _decoded(root: Path, names: list[str], size: tuple[int, int]) -> tuple[Any, dict[str, str]]:
+    pixels = np.empty((len(names), 3, *size), dtype=np.uint8)
+
+    def decode(row: int, path: Path) -> None:
+        pixels[row] = np.asarray(open_image(path, size)).transpose(2, 0, 1)
+
+    return pixels, read_all(root, names, decode)
+
+
+def _try_decoding(path: Path) -> str:
+    return open_image(path, (8, 8)).mode
 
 
 def _class_numbers(names: list[str], classes: Sequence[str] | None) -> list[int] | None:

@@ -1,8 +1,6 @@
-"""Finding and decoding image files."""
+"""Decoding image files."""
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,27 +53,6 @@ def as_picture(inputs: Any) -> Image.Image | None:
             inputs = (inputs - inputs.min()) / (inputs.max() - inputs.min() + 1e-12) * 255
         inputs = Image.fromarray(inputs.byte().expand(3, -1, -1).permute(1, 2, 0).cpu().numpy())
     return inputs.convert("RGB") if isinstance(inputs, Image.Image) else None
-
-
-def read_all(
-    root: Path, names: Sequence[str], use: Callable[[int, Path], object], chunk: int = 256
-) -> dict[str, str]:
-    """Call `use` on each file, in threads, and return the reason for each that failed."""
-
-    def attempt(rows: range) -> dict[str, str]:
-        failures = {}
-        for row in rows:
-            try:
-                names[row].encode()  # an id has to be valid text
-                use(row, root / names[row])
-            except Exception as error:  # decoders raise many kinds
-                failures[names[row]] = str(error).replace(str(root / names[row]), names[row])
-        return failures
-
-    chunks = [range(len(names))[start : start + chunk] for start in range(0, len(names), chunk)]
-    with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        return {name: why for part in threads.map(attempt, chunks) for name, why in part.items()}
 
 
 class ImageFiles(Dataset[Any]):

@@ -124,6 +124,7 @@ class PoolDataModule(Loaders):
 
     @cached_property
     def pool(self) -> Pool:
+        """Which samples have a label, and what it is."""
         pool = self.new_pool(self.datasets.splits)
         if self._labeled is not None:
             pool.add(self._starting_labels(pool, self._labeled), cycle=0)

@@ -90,16 +90,22 @@ class VisionDataModule(PoolDataModule):
 
 
 class CIFAR10DataModule(VisionDataModule):
+    """50,000 images of 32 pixels, in 10 classes."""
+
     dataset = "CIFAR10"
     default_views = ImageViews((0.491, 0.482, 0.447), (0.247, 0.243, 0.262))
 
 
 class CIFAR100DataModule(VisionDataModule):
+    """50,000 images of 32 pixels, in 100 classes."""
+
     dataset = "CIFAR100"
     default_views = ImageViews((0.507, 0.487, 0.441), (0.267, 0.256, 0.276))
 
 
 class FashionMNISTDataModule(VisionDataModule):
+    """60,000 grey images of 28 pixels, in 10 classes."""
+
     dataset = "FashionMNIST"
     default_views = ImageViews(0.286, 0.353, shift=2)
 
@@ -108,6 +114,8 @@ class FashionMNISTDataModule(VisionDataModule):
 
 
 class SVHNDataModule(VisionDataModule):
+    """73,257 digits of 32 pixels, which are never mirrored."""
+
     dataset = "SVHN"
     default_views = ImageViews((0.438, 0.444, 0.473), (0.198, 0.201, 0.197), flip=False)
 

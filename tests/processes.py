@@ -10,7 +10,8 @@ from pathlib import Path
 import torch
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tests.toy", "pytest"])
+# Installed packages only: the server lacks pytest's import path, and skips what it cannot find.
+_CONTEXT.set_forkserver_preload(["al_lightning.project.rounds", "pytest"])
 
 
 def _main(work, arguments, folder, environment, output):

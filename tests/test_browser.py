@@ -72,7 +72,7 @@ def test_labeling_with_keys_survives_a_reload_and_imports(browser):
 
 
 def test_many_classes_take_two_digits(browser):
-    items = [Item.of(number, None, "class 3") for number in range(3)]
+    items = [Item(number, "", "class 3") for number in range(3)]
     write_request(Path("project"), 1, items, [f"class {n}" for n in range(1, 31)], None)
     browser.get(Path("project/request.html").absolute().as_uri())
     press(browser, "01", "99", "12")

@@ -229,3 +229,18 @@ def test_features_travel_once_as_tensors_and_only_to_the_first_rank(selector, fr
     x = toy.blobs(5001)[0]
     expected = select(selector, 4, features=x, logits=x, labeled=picks[0], seed=0)
     assert picks[1] == expected.tolist()
+
+
+def _in_a_folder_of_its_own():
+    os.chdir(os.environ["LOCAL_RANK"])
+    _whole_run([10])
+
+
+def test_a_ledger_that_is_left_on_another_node_is_not_bought_again():
+    for rank in "01":
+        Path(rank).mkdir()
+    on_two_ranks(_in_a_folder_of_its_own)
+    Path("0/labels.db").rename("1/labels.db")
+    for outcome in on_two_ranks(_in_a_folder_of_its_own):
+        assert "is on the node of rank 1" in str(outcome)
+    assert not Path("0/labels.db").exists()

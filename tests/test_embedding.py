@@ -72,9 +72,9 @@ def test_the_cache_never_serves_another_encoder_or_preprocessing(encoder, data):
 
 
 def _killed():
-    from al_lightning.callbacks import vector_cache
+    from al_lightning.core import cache
 
-    vector_cache._SECONDS_BETWEEN_WRITES = 0
+    cache._SECONDS_BETWEEN_WRITES = 0
     Embedding(Counting(die_after=50))(toy.pool())
 
 

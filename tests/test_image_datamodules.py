@@ -7,7 +7,7 @@ from PIL import Image
 from torchvision import transforms
 
 from al_lightning import datamodules
-from al_lightning.datamodules import ImageFolderDataModule
+from al_lightning.datamodules import ImageFolderDataModule, folder
 from al_lightning.labels import Ledger, LedgerError
 from al_lightning.methods import TOD, Supervised
 from al_lightning.ops.networks import SmallConvNet
@@ -86,6 +86,39 @@ def test_another_folder_with_the_same_names_is_another_pool():
         save(f"images/{number:03}.png", "red", shade=100 + number)
     with pytest.raises(LedgerError, match="another pool"):
         run()
+
+
+def test_a_label_does_not_pass_to_another_image_of_the_same_name():
+    def run():
+        data = ImageFolderDataModule("images", image_size=16)
+        module = Supervised(SmallConvNet(3, width=4))
+        toy.run(None, [4], module, data, 1, oracle=lambda ids: [0] * 4, ledger="labels.db")
+        return data.pool.ids(data.pool.labeled)
+
+    flat_folder()
+    replaced, *others = run()
+    save(f"images/{replaced}", "red", shade=200)
+    with pytest.raises(LedgerError, match=f"have changed .*'{replaced}'"):
+        run()
+    Path("images", replaced).rename("images/new.png")
+    assert run() == others
+    assert len(Ledger("labels.db").labels()) == 4
+
+
+def test_a_large_folder_tries_only_new_and_changed_files_again(monkeypatch):
+    def opened():
+        tried = []
+        monkeypatch.setattr(folder, "open_image", lambda p, s: tried.append(p.name) or real(p, s))
+        return len(ImageFolderDataModule("images", memory_limit=0).pool), sorted(tried)
+
+    real = folder.open_image
+    flat_folder(3)
+    assert opened() == (3, ["000.png", "001.png", "002.png"])
+    assert opened() == (3, [])
+    save("images/new.png")
+    Path("images/001.png").write_text("no longer an image")
+    with pytest.warns(UserWarning, match="001.png"):
+        assert opened() == (3, ["001.png", "new.png"])
 
 
 @pytest.mark.parametrize("memory_limit", [10**9, 0])

@@ -214,7 +214,7 @@ def test_disagreement_several_choices_and_ambiguous_uploads(capsys):
 
 def test_tasks_are_matched_by_their_image_when_they_have_no_id():
     (task,) = json.loads(
-        label_studio.tasks([Item.of("line 2/a+b#1.png", None, "dog", 0.4)], Path("/my/images"), 1)
+        label_studio.tasks([Item("line 2/a+b#1.png", "", "dog", 0.4)], Path("/my/images"), 1)
     )
     address = task["data"]["image"]
     assert address == "/data/local-files/?d=images/line%202/a%2Bb%231.png"

@@ -20,8 +20,8 @@ from al_lightning.methods.open_world import OpenWorldMetrics
 from al_lightning.methods.orca_losses import margin_loss, pair_losses, partners, prior_loss
 from al_lightning.methods.simclr import contrastive_loss
 from al_lightning.methods.uslt import REDUCTIONS, global_loss, local_loss
+from al_lightning.ops.across_ranks import rows_of_all_ranks
 from al_lightning.ops.networks import SmallConvNet
-from al_lightning.ops.ranks import rows_of_all_ranks
 from al_lightning.ops.views import ImageViews
 from al_lightning.selection import ClusterConfidence, TypicalOfGroups
 from tests import toy

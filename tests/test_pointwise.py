@@ -72,3 +72,10 @@ def test_other_tasks_read_outputs_their_own_way():
 
 def test_ties_do_not_all_go_to_the_first_rows():
     assert select(Margin(), 10, logits=torch.zeros(1000, 3)).max() > 500
+
+
+def test_scores_do_not_depend_on_the_size_of_a_block(monkeypatch):
+    logits = torch.randn(50, 4)
+    whole = select(Margin(), 50, logits=logits)
+    monkeypatch.setattr("al_lightning.core.selector._BLOCK_VALUES", 28)
+    assert torch.equal(select(Margin(), 50, logits=logits), whole)

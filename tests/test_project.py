@@ -15,6 +15,7 @@ from PIL import Image
 
 from al_lightning.labels import Ledger
 from al_lightning.labels.validation import Point, verdict
+from al_lightning.ops.geometry import Geometry
 from al_lightning.project import load_classifier
 from al_lightning.project.encoding import Encoder
 from al_lightning.report.suspects import likely_wrong
@@ -40,6 +41,20 @@ def started():
     squares(NAMES)
     cli("next", *START, "--count", 6)
     return requested()
+
+
+def test_the_pools_geometry_is_made_again_only_when_its_images_change(started, monkeypatch):
+    made, build = [], Geometry.__init__
+    monkeypatch.setattr(Geometry, "__init__", lambda *a, **k: made.append(1) or build(*a, **k))
+    answer(started)
+    shutil.copytree("project", "twin", ignore=shutil.ignore_patterns("geometry.pt"))
+    cli("next")
+    assert len(made) == 0
+    cli("next", project="twin")
+    assert (len(made), requested()) == (1, requested("twin"))
+    square("images/new.png", 0, 99)
+    cli("next", "--more")
+    assert len(made) == 2
 
 
 def test_three_rounds_to_predictions(started):

@@ -1,7 +1,6 @@
 """`import`, `export` and `status`: the commands that need only the ledger, and not torch."""
 
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -29,40 +28,21 @@ def run_export(project: Path) -> None:
     rows: list[tuple[Any, ...]] = []
     for key, entry in standing.labels.items():
         name = moved.get(key, entry.sample)
-        use = (
-            "missing"
-            if name is None
-            else "validation"
-            if key in standing.validation
-            else "training"
-        )
+        use = "validation" if key in standing.validation else "training"
+        if name is None:
+            name, use = entry.sample, "missing"
         label = entry.label.tolist() if hasattr(entry.label, "tolist") else entry.label
-        rows.append(
-            (
-                entry.sample if name is None else name,
-                label,
-                use,
-                standing.first_cycles[key] + 1,
-                entry.source,
-                entry.time,
-            )
-        )
+        rows.append((name, label, use, standing.first_cycles[key] + 1, entry.source, entry.time))
     # The label of an image that was replaced is not about the file that now has its name.
     present = {row[0] for row in rows if row[2] != "missing"}
     rows = [row for row in rows if row[2] != "missing" or row[0] not in present]
-    print_csv(
-        as_csv(
-            ("sample_id", "label", "use", "round", "source", "time"),
-            sorted(rows, key=lambda row: row[0]),
-        )
-    )
+    header = ("sample_id", "label", "use", "round", "source", "time")
+    print_csv(as_csv(header, sorted(rows, key=lambda row: row[0])))
 
 
 def run_status(project: Path) -> None:
     opened = Project(project)
     standing = Standing(opened.ledger)
-    counts = Counter(dict.fromkeys(standing.classes, 0))
-    counts.update(str(entry.label) for entry in standing.labels.values())
     validation = len(standing.labels) - len(standing.training)
     print(f"Images:   {opened.images or 'not a folder'}")
     print(
@@ -73,5 +53,7 @@ def run_status(project: Path) -> None:
         f"Labels:   {len(standing.labels)}, with {validation} for validation and "
         f"{standing.corrections} corrections"
     )
-    print("Classes:  " + ", ".join(f"{name} {count}" for name, count in counts.items()))
+    print(
+        "Classes:  " + ", ".join(f"{name} {count}" for name, count in standing.class_counts.items())
+    )
     print(verdict(learning_curve(opened.ledger)))

@@ -47,13 +47,16 @@ class Pool:
 
     @property
     def labeled(self) -> Tensor:
+        """The positions of the samples to train on, in ascending order."""
         return (self.cycles >= 0).nonzero().flatten()
 
     @property
     def unlabeled(self) -> Tensor:
+        """The positions of the samples that can be picked."""
         return (self.cycles == _UNLABELED).nonzero().flatten()
 
     def ids(self, positions: Tensor) -> list[SampleId]:
+        """What oracles and the ledger call the samples at these positions."""
         listed = positions.tolist()
         return listed if self.names is None else [self.names[position] for position in listed]
 

@@ -9,6 +9,8 @@ from torch import Generator, Tensor
 
 from al_lightning.core.scan import Scan
 
+_BLOCK_VALUES = 2**20
+
 
 class Selector(ABC):
     """Chooses which rows of a scan to label. It keeps no state between rounds."""
@@ -58,9 +60,14 @@ class Pointwise(Selector):
         """Named terms of the score. The loop logs their means over the pool and over the picks."""
         return {}
 
+    def scores_of(self, scan: Scan) -> Tensor:
+        """Those that the loop made, or else `score` in blocks that stay in the cache."""
+        if "score" in scan:
+            return scan["score"]
+        return torch.cat([self.score(block) for block in scan.blocks(_BLOCK_VALUES)])
+
     def pick(self, scan: Scan, count: int, generator: Generator) -> Tensor:
-        scores = scan["score"] if "score" in scan else self.score(scan)
-        rows = scan.unlabeled_rows
+        scores, rows = self.scores_of(scan), scan.unlabeled_rows
         lowest_pick = scores[rows].topk(min(count, len(rows))).values[-1]
         # Shuffled first, or ties in a pool sorted by class would all go to one class.
         rows = shuffled(rows[scores[rows] >= lowest_pick], generator)

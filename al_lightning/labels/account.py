@@ -11,8 +11,8 @@ from al_lightning.core.oracle import Oracle
 from al_lightning.core.pool import Label, SampleId
 from al_lightning.core.source import Source
 from al_lightning.labels.asking import ask
-from al_lightning.labels.identity import check_ledger, describe_pool, pool_difference
-from al_lightning.labels.ledger import Ledger, LedgerError
+from al_lightning.labels.identity import check_ledger, describe_pool, pin_files, pool_difference
+from al_lightning.labels.ledger import Ledger, LedgerError, Request
 from al_lightning.labels.people import People
 from al_lightning.labels.standing import Standing
 
@@ -101,6 +101,11 @@ class Account:
             training, validation, pending + skipped, len(pending), asked, answers, pool.classes
         )
 
+    def record_request(self, request: Request, cycle: int) -> None:
+        with self.ledger.transaction(write=True):
+            pin_files(self.ledger, self.source, request.samples)
+            self.ledger.record_request(request, cycle)
+
     def buy(
         self, cycle: int, oracle: Oracle | None, batch_size: int | None, class_count: int | None
     ) -> None:
@@ -149,5 +154,6 @@ class Account:
             for sample, position in zip(pool.ids(positions), positions.tolist(), strict=True)
             if sample not in known
         }
+        pin_files(self.ledger, self.source, {*known, *given, *Standing(self.ledger).pending})
         self.ledger.record(given, cycle, "given")
         return run

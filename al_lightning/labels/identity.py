@@ -1,11 +1,14 @@
 """Whether a ledger belongs to this pool and this experiment."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 
+from al_lightning.core.files import content_digest
 from al_lightning.core.source import Source
+from al_lightning.core.text import brief
 from al_lightning.labels.ledger import Ledger, LedgerError
 
 _PROBES = 16
@@ -39,6 +42,24 @@ def pool_difference(described: dict[str, Any], source: Source) -> str | None:
     if all(same) or (pool.names is not None and sum(same) > len(same) / 2):
         return None
     return "the same ids hold other content, or are in another order"
+
+
+def pin_files(ledger: Ledger, source: Source, samples: Iterable[Any]) -> None:
+    """In a folder, note what these files hold, and refuse any that held something else before."""
+    if (folder := source.folder) is None:
+        return
+    pinned = ledger.settings().get("files", {})
+    present = [sample for sample in samples if source.pool.position(sample) is not None]
+    now = {sample: content_digest(folder / sample) for sample in present}
+    if changed := sorted(
+        name for name, digest in now.items() if pinned.get(name, digest) != digest
+    ):
+        raise LedgerError(
+            f"Files have changed since their labels were asked for: {brief(changed)}. Put the "
+            "earlier ones back, or rename the new ones, which are then unlabeled. If they still "
+            "show the same, keep their labels in a new run. " + _CARRY_OVER
+        )
+    ledger.update_settings(files=pinned | now)
 
 
 def check_ledger(ledger: Ledger, source: Source, plan: dict[str, Any]) -> None:

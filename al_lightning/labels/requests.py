@@ -4,7 +4,7 @@ import base64
 import hashlib
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from al_lightning.core.files import content_digest, write_whole
 from al_lightning.labels import label_studio
 from al_lightning.labels.answers import SKIP
+from al_lightning.labels.ledger import Request
 from al_lightning.labels.sheets import as_csv
 
 SHEET, PAGE = "request.csv", "request.html"
@@ -22,21 +23,24 @@ EARLIER = "earlier"
 class Item(NamedTuple):
     sample: int | str
     picture: str
-    suggestion: str | None
-    confidence: float | None
+    suggestion: str | None = None
+    confidence: float | None = None
     renamed: str | None = None
     """The file's path, if it is no longer the one that it was requested under."""
 
-    @classmethod
-    def of(
-        cls,
-        sample: int | str,
-        picture: Any,
-        suggestion: str | None = None,
-        confidence: float | None = None,
-    ) -> "Item":
-        """From a PIL image or None, of which only a small copy is kept."""
-        return cls(sample, data_address(picture, 448), suggestion, confidence)
+
+def items_of(
+    request: Request, pictures: Iterable[tuple[Any, Any]], logits: Any, classes: Sequence[str]
+) -> Iterator[Item]:
+    """From (sample, PIL image or None) pairs and, if there is a model, a row of logits for each."""
+    measured_by = set(request.validation)
+    for row, (sample, picture) in enumerate(pictures):
+        item = Item(sample, data_address(picture, 448))
+        # A suggestion would sway the very labels that the model is measured by.
+        if logits is not None and sample not in measured_by:
+            confidence, number = logits[row, : len(classes)].softmax(0).max(0)
+            item = item._replace(suggestion=classes[number], confidence=round(float(confidence), 4))
+        yield item
 
 
 def data_address(picture: Any, side: int) -> str:

@@ -1,5 +1,6 @@
 """Where a ledger stands: what is labeled, pending, skipped, and held out for validation."""
 
+from collections import Counter
 from typing import Any
 
 from al_lightning.labels.ledger import Entry, Ledger
@@ -34,6 +35,13 @@ class Standing:
     @property
     def training(self) -> dict[Key, Entry]:
         return {key: entry for key, entry in self.labels.items() if key not in self.validation}
+
+    @property
+    def class_counts(self) -> Counter[str]:
+        """How many labels each class has, those with none included."""
+        counts = Counter(dict.fromkeys(self.classes, 0))
+        counts.update(str(entry.label) for entry in self.labels.values())
+        return counts
 
     def untouched(self, cycle: int) -> bool:
         """Whether this cycle asked for labels, and not one answer has come."""

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,12 +15,15 @@ from torch import Tensor, nn
 
 from al_lightning.callbacks.embedding import Embedding
 from al_lightning.callbacks.progress import with_progress
-from al_lightning.callbacks.vector_cache import VectorCache
+from al_lightning.core.cache import Cache
 from al_lightning.core.files import content_digest, find_images
 from al_lightning.datamodules.folder import IMAGENET
-from al_lightning.datamodules.images import open_image, read_all, to_tensor
+from al_lightning.datamodules.images import open_image, to_tensor
+from al_lightning.datamodules.many_files import read_all, read_changed
 from al_lightning.ops.encoders import TimmEncoder
 from al_lightning.ops.views import ImageViews
+
+T = TypeVar("T")
 
 _BATCH = 32
 
@@ -80,45 +84,43 @@ class Encoder:
         return to_tensor(open_image(path, (self.size, self.size)))
 
     def encode_folder(self, root: Path) -> Encoded:
-        names = find_images(root)
-        digests, unreadable = self._digests(root, names)
-        cache = VectorCache(self.cache and self.cache / f"{self.key}.sqlite")
-        first_name = {digest: name for name, digest in reversed(digests.items())}
-        vectors = cache.get([digest.encode() for digest in first_name])
-        new = sorted(name for digest, name in first_name.items() if digest.encode() not in vectors)
-        batches = [new[start : start + _BATCH] for start in range(0, len(new), _BATCH)]
-        try:
-            with ThreadPoolExecutor(1) as ahead:  # decodes the next batch while this one is encoded
-                loading = batches and ahead.submit(self._load_all, root, batches[0])
-                for number in with_progress(range(len(batches)), len(batches), "Embedding", None):
-                    images, failures = loading.result()  # type: ignore[union-attr]
-                    if number + 1 < len(batches):
-                        loading = ahead.submit(self._load_all, root, batches[number + 1])
-                    unreadable |= failures
-                    if images:
-                        rows = map(
-                            bytes, self(torch.stack([*images.values()])).contiguous().numpy()
-                        )
-                        computed = dict(
-                            zip((digests[name].encode() for name in images), rows, strict=True)
-                        )
-                        cache.add(computed.items())
-                        vectors |= computed
-        finally:
-            cache.write()
+        digests, unreadable = read_changed(
+            root, find_images(root), content_digest, self.cache and self.cache / "files.sqlite"
+        )
+        first_names = {digest: name for name, digest in reversed(digests.items())}
+        vectors, failures = self._vectors(root, first_names)
         for name, digest in list(digests.items()):
             if digest.encode() not in vectors:
-                unreadable[name] = unreadable[first_name[digests.pop(name)]]
+                unreadable[name] = failures[first_names[digests.pop(name)]]
         if not digests:
             raise ValueError(f"There are no readable images in {root}.")
-        order = dict.fromkeys(digests.values())
-        flat = np.frombuffer(bytearray().join(vectors[each.encode()] for each in order), np.float32)
+        rows = {digest: row for row, digest in enumerate(dict.fromkeys(digests.values()))}
+        flat = np.frombuffer(bytearray().join(vectors[each.encode()] for each in rows), np.float32)
         if not np.isfinite(flat).all():
             raise ValueError(f"The encoder {self.name} gave NaN or infinite features.")
-        rows_by_digest = {digest: row for row, digest in enumerate(order)}
-        return Encoded(
-            digests, rows_by_digest, torch.from_numpy(flat).view(len(order), -1), unreadable
-        )
+        return Encoded(digests, rows, torch.from_numpy(flat).view(len(rows), -1), unreadable)
+
+    def _vectors(
+        self, root: Path, names: dict[str, str]
+    ) -> tuple[dict[bytes, bytes], dict[str, str]]:
+        """The vector of each digest, and by name, why a file could not be decoded."""
+        keys = {name: digest.encode() for digest, name in names.items()}
+        cache = Cache(self.cache and self.cache / f"{self.key}.sqlite")
+        vectors, unreadable = cache.get(list(keys.values())), dict[str, str]()
+        new = sorted(name for name, key in keys.items() if key not in vectors)
+        batches = [new[start : start + _BATCH] for start in range(0, len(new), _BATCH)]
+        loaded = _one_ahead(partial(self._load_all, root), batches)
+        try:
+            for images, failures in with_progress(loaded, len(batches), "Embedding", None):
+                unreadable |= failures
+                if images:
+                    rows = self(torch.stack([*images.values()])).contiguous().numpy()
+                    computed = {keys[n]: bytes(row) for n, row in zip(images, rows, strict=True)}
+                    cache.add(computed.items())
+                    vectors |= computed
+        finally:
+            cache.write()
+        return vectors, unreadable
 
     def _load_all(
         self, root: Path, names: Sequence[str]
@@ -129,31 +131,11 @@ class Encoder:
         )
         return {name: images[name] for name in names if name in images}, failures
 
-    def _digests(self, root: Path, names: list[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """Reads only the files that the file system shows to be new or touched."""
-        memo, marks, unreadable = VectorCache(self.cache and self.cache / "files.sqlite"), {}, {}
-        for name in names:
-            try:
-                name.encode()
-                stat = (root / name).stat()
-                marks[name] = repr(
-                    (name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-                ).encode()
-            except (OSError, UnicodeError) as error:
-                unreadable[name] = str(error)
-        known = memo.get(list(marks.values()))
-        new, found = (
-            [name for name, mark in marks.items() if mark not in known],
-            dict[bytes, bytes](),
-        )
-        unreadable |= read_all(
-            root,
-            new,
-            lambda row, path: found.update({marks[new[row]]: content_digest(path).encode()}),
-        )
-        memo.add(found.items())
-        memo.write()
-        known |= found
-        return {
-            name: known[mark].decode() for name, mark in marks.items() if mark in known
-        }, unreadable
+
+def _one_ahead(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """Like `map`, but works on the next item while the caller uses this one."""
+    with ThreadPoolExecutor(1) as ahead:
+        started = chain((ahead.submit(work, item) for item in items), [None])
+        for current, _ in pairwise(started):
+            assert current is not None
+            yield current.result()

@@ -1,6 +1,8 @@
 """One round of a project: train on the labels so far, and pick the next ones."""
 
 import hashlib
+import inspect
+import io
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +13,13 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import TensorDataset
 
+from al_lightning.core.files import write_whole
 from al_lightning.core.selector import shuffled
 from al_lightning.core.text import brief
 from al_lightning.datamodules import PoolDataModule
 from al_lightning.datamodules.images import open_image
 from al_lightning.labels.ledger import Request
-from al_lightning.labels.requests import Item, write_request
+from al_lightning.labels.requests import items_of, write_request
 from al_lightning.labels.standing import Standing
 from al_lightning.labels.validation import FORESEEN, in_drawing_order
 from al_lightning.ops.geometry import Geometry
@@ -75,7 +78,18 @@ class Round:
 
     @cached_property
     def geometry(self) -> Geometry:
-        return Geometry(self.encoded.features.to(self.encoder.device), seed=0)
+        """Kept from round to round while the images are the same, as it takes longest to make."""
+        path, device = self.project.folder / CACHE / "geometry.pt", self.encoder.device
+        made_from = _digest(inspect.getsource(Geometry), self.encoder.key, self.digests)
+        if path.is_file():
+            with torch.serialization.safe_globals([Geometry]):
+                origin, geometry = torch.load(path, device)
+            if origin == made_from:
+                return geometry
+        geometry = Geometry(self.encoded.features.to(device), seed=0)
+        torch.save((made_from, geometry), content := io.BytesIO())
+        write_whole(path, content.getvalue())
+        return geometry
 
     @cached_property
     def classifier(self) -> Classifier | None:
@@ -83,11 +97,9 @@ class Round:
         if not self.labels:
             return None
         classes, folder = self.standing.classes, self.project.folder
-        seen = [self.encoder.key, classes, sorted(self.labels.items()), self.digests]
-        trained_on = hashlib.sha256(repr(seen).encode()).hexdigest()
-        if (folder / MODEL).is_file() and torch.load(folder / MODEL, "cpu")[
-            "trained_on"
-        ] == trained_on:
+        trained_on = _digest(self.encoder.key, classes, sorted(self.labels.items()), self.digests)
+        saved = folder / MODEL
+        if saved.is_file() and torch.load(saved, "cpu")["trained_on"] == trained_on:
             return load_classifier(folder)
         head = default.new_head(self.geometry, len(classes), seed=0)
         steps = 2 * default.steps_for(len(classes))  # the loop's cycles build on one another
@@ -148,16 +160,17 @@ class Round:
 
     def write_request(self, cycle: int) -> int:
         """Write the files of a request on record, and return how many images are in them."""
-        request, items = self.standing.requests[cycle], []
-        for sample in request.samples:
-            if (digest := request.contents[sample]) in self.names:
-                guess: tuple[Any, ...] = ()
-                # A suggestion would sway the very labels that the model is measured by.
-                if self.classifier and sample not in request.validation:
-                    (guess,) = self.classifier.classify(self.encoded.features[self._rows([digest])])
-                item = Item.of(sample, self._picture(digest), *guess)
-                items.append(item._replace(renamed=self.names[digest]))
-        write_request(self.project.folder, cycle + 1, items, self.standing.classes, self.root)
+        request, classes = self.standing.requests[cycle], self.standing.classes
+        present = {
+            name: key for name in request.samples if (key := request.contents[name]) in self.names
+        }
+        logits = None if self.logits is None else self.logits[self._rows(present.values())]
+        pictures = ((name, self._picture(digest)) for name, digest in present.items())
+        items = [
+            item._replace(renamed=self.names[request.contents[str(item.sample)]])
+            for item in items_of(request, pictures, logits, classes)
+        ]
+        write_request(self.project.folder, cycle + 1, items, classes, self.root)
         return len(items)
 
     def write_report(self) -> None:
@@ -188,6 +201,10 @@ class Round:
 
     def _picture(self, digest: str) -> Image.Image:
         return open_image(self.root / self.names[digest], least=448)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(list(parts)).encode()).hexdigest()
 
 
 def open_round(

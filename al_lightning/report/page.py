@@ -2,7 +2,6 @@
 
 import base64
 import io
-from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib import resources
 from pathlib import Path
@@ -54,8 +53,7 @@ def write_report(path: Path, ledger: Ledger, snapshot: Snapshot) -> None:
 
     labeled = (snapshot.labels >= 0).nonzero().flatten()
     suspects = likely_wrong(snapshot.features[labeled], snapshot.labels[labeled])[:_MOST_SUSPECTS]
-    counts = Counter(dict.fromkeys(standing.classes, 0))
-    counts.update(str(entry.label) for entry in standing.labels.values())
+    counts = standing.class_counts
     template = resources.files("al_lightning.report").joinpath("report.html").read_text("utf-8")
     html = jinja2.Template(template, autoescape=True).render(
         verdict=verdict(curve),

@@ -49,8 +49,10 @@ class TransferableQuery(Pointwise):
         probabilities = logits.softmax(2)
         first, second = probabilities.topk(2, dim=2).values.unbind(2)
         offset = (scan["domain_logit"].sigmoid() - self.peak) / self.spread
+        # Written out, as `std` over a short middle axis takes ten times as long.
+        deviations = probabilities - probabilities.mean(1, keepdim=True)
         return {
-            "committee": probabilities.std(1).mean(1),
+            "committee": (deviations.square().sum(1) / (logits.shape[1] - 1)).sqrt().mean(1),
             "uncertainty": (1 - first + second).mean(1),
             "domainness": (-offset.square() / 2).exp(),
         }
@@ -61,7 +63,7 @@ class TransferableQuery(Pointwise):
         ).sum(0)
 
     def pick(self, scan: Scan, count: int, generator: Generator) -> Tensor:
-        scores = scan["score"] if "score" in scan else self.score(scan)
+        scores = self.scores_of(scan)
         scored = Scan({"score": scores}, scan.labeled)
         rows = super().pick(scored, round(self.shortlist * count), generator)
         weights = scores[rows].cpu().double().clamp_min(1e-300)  # all zero is then an even draw

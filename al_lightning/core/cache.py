@@ -1,4 +1,4 @@
-"""Feature vectors on disk, by a digest of what they were computed from."""
+"""Results on disk, such as feature vectors, by a key for what they were computed from."""
 
 import sqlite3
 import time
@@ -10,7 +10,7 @@ _SECONDS_BETWEEN_WRITES = 1.0
 _KEYS_PER_QUERY = 500
 
 
-class VectorCache:
+class Cache:
     """A killed run loses at most its last second of work. Several processes may share the file."""
 
     def __init__(self, path: Path | None) -> None:
