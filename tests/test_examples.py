@@ -80,7 +80,7 @@ def test_a_segmenter(run, flags):
             for kind, array in [("images", pixels), ("masks", mask)]:
                 Path(split, kind).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(array).save(Path(split, kind, f"{number}.png"))
-    settings = ["--classes", 2, "--size", 64, 64, "--budgets", 8, 12, 16, "--steps", 100]
+    settings = ["--classes", 2, "--size", 64, 64, "--budgets", 8, 12, 16, "--steps", 25]
     history = run("segmentation.py", ".", *settings, *flags)
     assert [record["labels"] for record in history] == [8, 12, 16]
     assert history[-1]["metrics"]["test_miou"] > 0.6

@@ -56,7 +56,9 @@ class Consistency(Method):
     def noisy(self, *views: Any) -> list[Any]:
         def add_noise(x: Tensor) -> Tensor:
             spread = (x - x.mean(0)).square().mean(0).sqrt()
-            return torch.addcmul(x, torch.randn_like(x), spread, value=self.noise)
+            # Not randn_like: torch 2.11 compiles two calls on one input into a single draw.
+            draws = torch.randn(x.shape, dtype=x.dtype, device=x.device)
+            return torch.addcmul(x, draws, spread, value=self.noise)
 
         return [map_floats(add_noise, view) if self.noise else view for view in views]
 

@@ -49,6 +49,9 @@ network = deeplabv3_mobilenet_v3_large(
     weights_backbone=None,  # or "DEFAULT", to start from ImageNet
     aux_loss=not options.semi_supervised,  # our methods train on "out" alone
 )
+for layer in network.modules():
+    if isinstance(layer, torch.nn.BatchNorm2d):
+        layer.momentum = 0.1  # MobileNet's 0.01 would lag behind a short cycle
 module = (TOD if options.semi_supervised else Segmenter)(network)
 
 # All that active learning adds: a datamodule and a callback.
