@@ -110,8 +110,8 @@ def test_a_timm_model_gets_its_own_normalisation(monkeypatch):
     data = ImageFolderDataModule("images", image_size=32)
     images = data.datasets.scoring.tensors[0]
     expected = embedding.encoder.model.eval()(images / 127.5 - 1)
-    torch.testing.assert_close(embedding(data), expected, atol=1e-4, rtol=0)
-    torch.testing.assert_close(embedding(PoolDataModule(TensorDataset(images))), expected)
+    torch.testing.assert_close(embedding(data, "cpu"), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(embedding(PoolDataModule(TensorDataset(images)), "cpu"), expected)
     with pytest.raises(ValueError, match="normalises images itself"):
         embedding(PoolDataModule(TensorDataset(images - 128.0)))
     with pytest.raises(ValueError, match="no pretrained model named"):

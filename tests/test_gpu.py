@@ -1,5 +1,7 @@
 """On a GPU: every method and selector, compiled steps, and no waiting for the device."""
 
+from functools import partial
+
 import pytest
 import pytorch_lightning as pl
 import torch
@@ -12,7 +14,7 @@ from al_lightning.datamodules import PoolDataModule
 from al_lightning.methods import TOD, FixMatch, Supervised
 from al_lightning.ops.networks import SmallConvNet, SmallSegmenter
 from al_lightning.ops.views import ImageViews, SegmentationViews
-from al_lightning.selection import BADGE, BALD, COD, CoreSet
+from al_lightning.selection import BADGE, BALD, COD, CoreSet, Random
 from tests import toy
 from tests.processes import in_process
 from tests.selection.test_selector_contract import changed, every_selector, inputs_for
@@ -112,17 +114,23 @@ def test_small_tensors_are_held_on_the_device(options, home):
 
 
 @every_method
-def test_replayed_steps_train_as_plain_ones_do(name):
-    modules = []
-    for compiled in (False, True):
+def test_replayed_steps_train_as_plain_ones_do(name, monkeypatch):
+    class Losses(list, pl.Callback):
+        def on_train_batch_end(self, trainer, module, outputs, batch, batch_idx):
+            self.append(float(outputs["loss"]))
+
+    def trained(compiled):
         torch.manual_seed(0)
         network = nn.Sequential(nn.Linear(toy.WIDTH, 16), nn.ReLU(), nn.Linear(16, toy.CLASSES))
-        modules.append(module := build(name, network))
-        module.compiled = compiled
-        with torch._inductor.config.patch(fallback_random=True):  # the noise of plain torch
-            on_gpu(module, data_for(), Acquisition(CoreSet(), [15, 20], 1))
-    x = toy.held_out().tensors[0]
-    torch.testing.assert_close(modules[1](x), modules[0](x), atol=0.02, rtol=0.02)
+        module, losses = build(name, network), Losses()
+        # Compiled code draws other noise, and Adam would enlarge the rounding in a zero gradient.
+        vars(module).update(compiled=compiled, dropout=0, noise=0, _noise_from_data=False)
+        module.make_optimizer = partial(torch.optim.SGD, lr=0.001 if name == "ORCA" else 0.03)
+        on_gpu(module, data_for(unlabeled_batch_size=8), Acquisition(Random(), [15, 20], 2), losses)
+        return torch.tensor(losses)
+
+    monkeypatch.setattr(torch, "rand_like", lambda like: like * 0)
+    torch.testing.assert_close(trained(True), trained(False), atol=0.01, rtol=0.01)
 
 
 def test_compiled_steps_accumulate_gradients():
@@ -152,7 +160,8 @@ def test_an_embedding_is_that_of_the_cpu():
 
 
 def _under_ddp(compiled):
-    loop = Acquisition(COD(), [10, 20, 30], 2)
+    torch.manual_seed(0)
+    loop = Acquisition(COD(), [20, 30, 40], 3)
     module = TOD(toy.network(), lr=0.02, compiled=compiled)
     on_gpu(module, toy.pool(test=toy.held_out()), loop, strategy="ddp")
     return loop.history[2]["metrics"]["test_accuracy"]

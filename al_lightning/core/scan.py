@@ -37,13 +37,14 @@ class Scan:
     def unlabeled_rows(self) -> Tensor:
         return (~self.labeled).nonzero().flatten()
 
-    def blocks(self, values: int) -> Iterator["Scan"]:
+    def blocks(self, values: int) -> Iterator[tuple[slice, "Scan"]]:
         """Runs of rows that hold about this many values each, without `labels`."""
         per_row = sum(tensor[0].numel() for tensor in self.tensors.values())
         step = max(1, values // max(1, per_row))
         for start in range(0, len(self), step):
-            tensors = {name: each[start : start + step] for name, each in self.tensors.items()}
-            yield Scan(tensors, self.labeled[start : start + step], self.task)
+            rows = slice(start, start + step)
+            tensors = {name: each[rows] for name, each in self.tensors.items()}
+            yield rows, Scan(tensors, self.labeled[rows], self.task)
 
     def log_probabilities(self) -> Tensor:
         """Of the logits, with the classes on axis 1."""

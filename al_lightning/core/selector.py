@@ -64,7 +64,11 @@ class Pointwise(Selector):
         """Those that the loop made, or else `score` in blocks that stay in the cache."""
         if "score" in scan:
             return scan["score"]
-        return torch.cat([self.score(block) for block in scan.blocks(_BLOCK_VALUES)])
+        # Filled in place, as small results between the blocks would keep their memory from reuse.
+        scores = torch.empty_like(scan.labeled, dtype=torch.float32)
+        for rows, block in scan.blocks(_BLOCK_VALUES):
+            scores[rows] = self.score(block)
+        return scores
 
     def pick(self, scan: Scan, count: int, generator: Generator) -> Tensor:
         scores, rows = self.scores_of(scan), scan.unlabeled_rows

@@ -76,7 +76,8 @@ class Consistency(Method):
     def _ramp(self) -> Tensor:
         # A tensor, since a compiled step would be compiled again for each new float.
         untrained = self.ramp_up and not self.progress
-        return torch.tensor(0.0 if untrained else ramp_up(self.progress, self.ramp_up))
+        factor = 0.0 if untrained else ramp_up(self.progress, self.ramp_up)
+        return torch.full((), factor, dtype=torch.float32, device=self.device)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         for group in optimizer.param_groups if self.beta1_ramp_down else ():

@@ -48,6 +48,7 @@ class OnEncoder(Method):
             raise TypeError(f"{type(self).__name__} needs unlabeled data: use a PoolDataModule.")
         self.ranks = Ranks(self.global_rank, self.trainer.world_size)
         if any(map(is_lazy, self.parameters())):
+            self.to(self.device)  # which already names the device that the weights will go to
             with internals.inference(self.trainer):
                 inputs, _ = next(self.datamodule.batches("pool", torch.arange(1), self.device))
             # The Trainer has not yet changed the precision of the weights.

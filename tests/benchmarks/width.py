@@ -6,6 +6,7 @@ Nothing was tuned on these inputs. Rows are 256 heavy-tailed, non-negative featu
 classes of falling sizes, and a twentieth are copies. Images are JPEGs of 96 x 64 pixels.
 """
 
+import json
 import os
 import re
 import subprocess
@@ -100,8 +101,27 @@ def image_recipe(size):
     return run
 
 
-def folder(image_size, size):
-    return lambda: ImageFolderDataModule(f"../{size}", image_size=image_size).pool
+def folder(image_size, size, again=False):
+    def open_it():
+        return ImageFolderDataModule(f"../{size}", image_size=image_size).pool
+
+    if again:
+        open_it()
+    return open_it
+
+
+def write_config(size):
+    def part(name, **arguments):
+        return {"class_path": name, "init_args": arguments}
+
+    loop = part("Acquisition", selector="Margin", budgets=[50, 100], epochs_per_cycle=1)
+    config = {
+        "model": part("FixMatch", network=part("SmallConvNet", classes=CLASSES)),
+        "data": part("ImageFolderDataModule", root=f"./{size}", image_size=32, steps_per_epoch=20),
+        "trainer": {"max_epochs": -1, "callbacks": [loop]},
+    }
+    Path("run.yaml").write_text(json.dumps(config))
+    return "run.yaml"
 
 
 def supervised(size, *others, selector="Random", **options):
@@ -184,6 +204,7 @@ def commands(size):
     answers = sheet({name: name.partition("/")[0] for name in requested(project[1])})
     costs["`import`"] = _command("import", answers, *project)
     costs["Later `next`"] = _command("next", *project)
+    costs["`fit`, 40 steps"] = _command("fit", "--config", write_config(size))
     return costs | {
         f"`{name}`": _command(name, *project) for name in ("predict", "status", "export")
     }
@@ -208,6 +229,7 @@ def main():
     torch.save(nn.Sequential(nn.AdaptiveAvgPool2d(8), nn.Flatten()), "encoder.pt")
     row("Opening a folder of images, at 32 pixels", IMAGES, partial(folder, 32))
     row("Opening a folder of images, at 224 pixels", IMAGES, partial(folder, 224))
+    row("The same images again", IMAGES, partial(folder, 224, again=True))
     row("`on_images`", IMAGES, image_recipe)
     small, large = map(commands, IMAGES)
     for title in small:
