@@ -16,7 +16,15 @@ from al_lightning.methods import Method
 from tests import toy
 
 ROOT = Path(__file__).parents[1]
-NOT_LIGHTNINGS = {"_foreach_lerp_", "_version", "_orig_mod", "_make", "_replace", "_fields"}
+NOT_LIGHTNINGS = {
+    "_foreach_copy_",
+    "_foreach_lerp_",
+    "_version",
+    "_orig_mod",
+    "_make",
+    "_replace",
+    "_fields",
+}
 
 
 def fit(lightning, epochs=2, path=None, **hooks):

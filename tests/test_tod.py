@@ -39,7 +39,7 @@ def test_the_teacher_starts_as_a_plain_mean():
     teacher, values = Teacher(student), []
     for value in (3, 6, 9):
         nn.init.constant_(student.weight, value)
-        teacher.follow(student, 0.999)
+        teacher.follow(0.999)
         values.append(teacher.network.weight.item())
     assert values == pytest.approx([1.5, 3, 4.5])
     assert not teacher(torch.ones(1)).requires_grad

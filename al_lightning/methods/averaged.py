@@ -30,6 +30,7 @@ class WithTeacher(Method):
     def configure_optimizers(self) -> Any:
         if self.teacher.updates == 0:  # the student may have been given other weights since
             self.teacher.network.load_state_dict(self.network.state_dict())
+        self.teacher.pair_with(self.network)
         return super().configure_optimizers()
 
     @property
@@ -38,7 +39,7 @@ class WithTeacher(Method):
         return 1 - 1 / horizon if self.ema_decay is None else self.ema_decay
 
     def after_optimizer_step(self) -> None:
-        self.teacher.follow(self.network, self.teacher_decay)
+        self.teacher.follow(self.teacher_decay)
 
     def scan(self, inputs: Any, needs: Collection[str]) -> dict[str, Tensor]:
         if "teacher_logits" not in needs:

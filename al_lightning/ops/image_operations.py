@@ -119,7 +119,8 @@ def _blurred(images: Tensor) -> Tensor:
 
 def _fade_towards(degenerate: Callable[[Tensor], Tensor]) -> Operation:
     def operation(images: Tensor, strengths: Tensor) -> Tensor:
-        floats, base = images.float(), degenerate(images.float())
+        floats = images.float()
+        base = degenerate(floats)
         return floats.sub_(base).mul_(_each(0.05 + 0.9 * strengths, images)).add_(base).byte()
 
     return operation

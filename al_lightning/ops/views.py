@@ -1,7 +1,8 @@
 """Augmented views of a whole batch, made on its device with fresh draws for each sample."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -102,9 +103,9 @@ class ImageViews(Views):
     cutout: float = 0.5
 
     def plain(self, inputs: Tensor) -> Tensor:
-        mean, std = (torch.tensor(each).reshape(-1, 1, 1) for each in (self.mean, self.std))
-        scale, offset = ((t / std).to(inputs.device, non_blocking=True) for t in (1 / 255, -mean))
-        return _pixels(inputs).float().mul_(scale).add_(offset)
+        mean, std = (tuple(v) if isinstance(v, Iterable) else v for v in (self.mean, self.std))
+        scale, offset = _scale_and_offset(mean, std, _pixels(inputs).device)
+        return inputs.float().mul_(scale).add_(offset)
 
     def unnormalised(self, view: Tensor) -> Tensor:
         """A view with its pixels back in [0, 1]."""
@@ -131,9 +132,8 @@ class ImageViews(Views):
         self, inputs: Sequence[Any], kinds: Sequence[str], labels: Any
     ) -> tuple[tuple[Any, ...], Any]:
         if self.flip and self.shared_flip and "plain" not in kinds:
-            inputs = [map_input(lambda x: random_windows(_pixels(x), 0, True), inputs[0])] * len(
-                kinds
-            )
+            mirrored = map_input(lambda x: random_windows(_pixels(x), 0, True), inputs[0])
+            inputs = [mirrored] * len(kinds)
         return super().__call__(inputs, kinds, labels)
 
 
@@ -168,6 +168,12 @@ class SegmentationViews(ImageViews):
                 images, labels = both[:, :-1].byte(), both[:, -1]
         views, _ = Views.__call__(self, [images] * len(kinds), kinds, None)
         return views, None if labels is None else labels.long()
+
+
+@lru_cache
+def _scale_and_offset(mean: Any, std: Any, device: torch.device) -> tuple[Tensor, Tensor]:
+    mean, std = (torch.tensor(each).reshape(-1, 1, 1) for each in (mean, std))
+    return (1 / 255 / std).to(device), (-mean / std).to(device)
 
 
 def _pixels(images: Any) -> Tensor:

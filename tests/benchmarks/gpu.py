@@ -1,11 +1,11 @@
 """On one GPU: training beside the usual way, USL at ImageNet's size, and TOD's whole experiment.
 
-python -m tests.benchmarks.gpu DATA [--parts training selection control experiment]
+python -m tests.benchmarks.gpu DATA [--parts training selection experiment control] [--epochs N]
 """
 
 import time
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from statistics import median
 
 import pytorch_lightning as pl
@@ -51,6 +51,10 @@ def now():
     return time.perf_counter()
 
 
+def _median_gap(marks):
+    return median(after - before for before, after in pairwise(marks))
+
+
 class PerSample(Dataset):
     """One labeled image and its share of unlabeled ones, each through torchvision."""
 
@@ -84,39 +88,38 @@ def usual_step(name, samples, workers):
             optimizer.step()
             module.after_optimizer_step()
         marks.append(now())
-    return median(torch.tensor(marks, dtype=torch.float64).diff().tolist()) / steps
+    return _median_gap(marks) / steps
 
 
 class Stopwatch(pl.Callback):
     def __init__(self):
-        self.marks = [now()]
+        self.marks = []
 
     def on_train_epoch_end(self, trainer, module):
         self.marks.append(now())
 
 
 def our_step(name, samples, compiled, steps=100):
-    """Seconds for a step through the Trainer and the datamodule, and for the first epoch."""
+    """Seconds for a step through the Trainer and the datamodule, once it is compiled."""
     build, labeled, unlabeled = SETUPS[name]
     sizes = {"batch_size": labeled, "unlabeled_batch_size": unlabeled, "steps_per_epoch": steps}
     data = PoolDataModule(TensorDataset(*samples), labeled=range(500), views=ImageViews(), **sizes)
     fit(build(compiled=compiled), data, watch := Stopwatch(), max_epochs=4, **FAST)
-    first, *later = torch.tensor(watch.marks, dtype=torch.float64).diff().tolist()
-    return median(later) / steps, first
+    return _median_gap(watch.marks) / steps
 
 
 def training(data):
     samples = images(data, "CIFAR-10", size=10_000).datasets.scoring.tensors
     columns = ["Usual, 0 workers", "Usual, 8 workers", "Ours", "Ours, compiled"]
-    print_header("Images/s", *columns, "Over the usual", "First epoch, with compiling")
+    print_header("Images/s", *columns, "Over the usual")
     for name, (_, *sizes) in SETUPS.items():
         usual = [usual_step(name, samples, workers) for workers in (0, 8)]
-        (plain, _), (compiled, first) = (our_step(name, samples, each) for each in (False, True))
+        plain, compiled = (our_step(name, samples, each) for each in (False, True))
         rates = [f"{sum(sizes) / each:,.0f}" for each in (*usual, plain, compiled)]
-        print_row(name, *rates, f"{min(usual) / compiled:.1f}x", f"{first:.0f} s")
+        print_row(name, *rates, f"{min(usual) / compiled:.1f}x")
 
 
-def selection(data):
+def selection():
     features = clustered_features(1_280_000, width=128).to(DEVICE)
     print_header("12,820 of 1,280,000 x 128", "Seconds", "GPU memory")
     for name, selector in [("Defaults", USL()), ("imagenet-moco", USL.preset("imagenet-moco"))]:
@@ -134,7 +137,7 @@ class Progress(pl.Callback):
         print_row(f"{record['labels']:,}", f"{accuracy:.2f}", f"{record['seconds']:.0f}")
 
 
-def _cycles(data, title, module, selector, budgets, epochs=200):
+def _cycles(data, title, module, selector, budgets, epochs):
     known = CIFAR10DataModule.default_views
     views = ImageViews(known.mean, known.std, reflect=False)
     sizes = {"batch_size": 128, "eval_batch_size": 1000, "steps_per_epoch": "labeled"}
@@ -144,19 +147,26 @@ def _cycles(data, title, module, selector, budgets, epochs=200):
     print_row("In all", "", f"{now() - started:.0f}")
 
 
-def experiment(data):
+def experiment(data, epochs):
     """The settings of the preset tod-cifar10."""
-    _cycles(data, "TOD with COD", tod(compiled=True), COD(), range(5000, 20_001, 2500))
+    _cycles(data, "TOD with COD", tod(compiled=True), COD(), range(5000, 20_001, 2500), epochs)
 
 
-def control(data):
+def control(data, epochs):
     module = Supervised(ResNet18(10), **PAPER, compiled=True)
-    _cycles(data, "Supervised, random picks", module, Random(), [20_000])
+    _cycles(data, "Supervised, random picks", module, Random(), [20_000], epochs)
 
 
 if __name__ == "__main__":
-    given = arguments(__doc__, parts=["training", "selection", "control", "experiment"])
+    names = ["training", "selection", "experiment", "control"]
+    given = arguments(__doc__, parts=names, epochs=200)
+    parts = {
+        "training": partial(training, given.data),
+        "selection": selection,
+        "experiment": partial(experiment, given.data, given.epochs),
+        "control": partial(control, given.data, given.epochs),
+    }
     print(torch.cuda.get_device_name(), "with torch", torch.__version__)
     for part in given.parts:
         torch.manual_seed(0)
-        globals()[part](given.data)
+        parts[part]()

@@ -27,9 +27,12 @@ def arguments(description, **options):
         help="finished runs are kept here and not repeated",
     )
     for name, choices in options.items():
-        parser.add_argument(
-            f"--{name}", nargs="+", type=type(choices[0]), choices=choices, default=choices
-        )
+        if isinstance(choices, int):
+            parser.add_argument(f"--{name}", type=int, default=choices)
+        else:
+            parser.add_argument(
+                f"--{name}", nargs="+", type=type(choices[0]), choices=choices, default=choices
+            )
     torch.set_num_threads(1)
     return parser.parse_args()
 

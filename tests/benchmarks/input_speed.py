@@ -113,7 +113,7 @@ class BareLoop:
         self.optimizer.zero_grad()
         (F.cross_entropy(logits[0], labels) + pseudo.mean()).backward()
         self.optimizer.step()
-        self.teacher.follow(self.network, 0.99)
+        self.teacher.follow(0.99)
 
 
 class Turns(pl.Callback):
