@@ -86,10 +86,8 @@ class Bookkeeper:
         self.ranks.on_first(lambda: partial.replace(path))
 
     def refresh_pool(self, cycle: int) -> None:
-        self.holdings, pool = (
-            self.ranks.on_first(lambda: self.account.holdings(cycle)),
-            self.source.pool,
-        )
+        self.holdings = self.ranks.on_first(lambda: self.account.holdings(cycle))
+        pool = self.source.pool
         pool.set_classes(self.holdings.classes)
         pool.clear()
         pool.reserve(torch.tensor([*self.holdings.validation], dtype=torch.int64))

@@ -55,14 +55,11 @@ class Purchasing:
         """Whether there is something new to train on. If not, people have yet to answer."""
         ranks, oracle = self.scorer.ranks, self.oracle
         if not isinstance(oracle, People):
-            ranks.on_first(
-                lambda: self.books.account.buy(
-                    cycle, oracle, self.oracle_batch_size, self.class_count
-                )
-            )
-        self.books.refresh_pool(cycle)
-        if not isinstance(oracle, People):
+            terms = (oracle, self.oracle_batch_size, self.class_count)
+            ranks.on_first(lambda: self.books.account.buy(cycle, *terms))
+            self.books.refresh_pool(cycle)
             return True
+        self.books.refresh_pool(cycle)
         untouched = ranks.on_first(lambda: Standing(self.books.ledger).untouched(cycle))
         if untouched:
             self._ask_people(oracle, cycle, request)

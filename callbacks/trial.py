@@ -48,9 +48,8 @@ def try_module(
         return Findings()
 
     class_count = None
-    fixed = isinstance(scorer.task, Multiclass) and not getattr(
-        scorer.predictor.module, "finds_classes", False
-    )
+    finds_classes = getattr(scorer.predictor.module, "finds_classes", False)
+    fixed = isinstance(scorer.task, Multiclass) and not finds_classes
     if fixed and logits.ndim == 2 and logits.shape[1] > 1:
         class_count = logits.shape[1]
         check_class_count(source, class_count)

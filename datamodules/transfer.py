@@ -56,17 +56,13 @@ class TransferHooks(LightningDataModule):
 
     def scoring_preparation(self, device: torch.device) -> Callable[[Any], tuple[Any, Any]]:
         """From a batch to its (inputs, targets) on the device, as a validation batch would go."""
-        trainer, split, viewed = (
-            self.trainer,
-            self.datasets.layout.split,
-            self._changes_plain_batches,
-        )
+        trainer, split = self.trainer, self.datasets.layout.split
+        viewed = self._changes_plain_batches
 
         def prepare(batch: Any) -> tuple[Any, Any]:
             if trainer is None:
-                return split(
-                    self._viewed_as_given(self.transfer_batch_to_device(batch, device, 0), "plain")
-                )
+                batch = self.transfer_batch_to_device(batch, device, 0)
+                return split(self._viewed_as_given(batch, "plain"))
             batch = trainer.precision_plugin.convert_input(batch)
             batch = self.users_hook("on_before_batch_transfer", batch, 0)
             batch = self.users_hook("transfer_batch_to_device", batch, device, 0)

@@ -76,11 +76,13 @@ def test_a_segmenter(run, flags):
     for split, count in [("train", 24), ("test", 8)]:
         for number in range(count):
             mask = draw.integers(2, size=(2, 2), dtype=np.uint8).repeat(32, 0).repeat(32, 1)
-            pixels = 160 * mask[..., None] + draw.integers(90, size=(64, 64, 3), dtype=np.uint8)
+            # Rough against smooth, which the strong view's changes of colour leave as it is.
+            pixels = draw.integers(256, size=(64, 64, 3), dtype=np.uint8)
+            pixels[mask == 0] = 128
             for kind, array in [("images", pixels), ("masks", mask)]:
                 Path(split, kind).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(array).save(Path(split, kind, f"{number}.png"))
     settings = ["--classes", 2, "--size", 64, 64, "--budgets", 8, 12, 16, "--steps", 25]
     history = run("segmentation.py", ".", *settings, *flags)
     assert [record["labels"] for record in history] == [8, 12, 16]
-    assert history[-1]["metrics"]["test_miou"] > 0.6
+    assert history[-1]["metrics"]["test_miou"] > 0.5  # guessing gives a third

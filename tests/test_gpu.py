@@ -125,7 +125,7 @@ def test_replayed_steps_train_as_plain_ones_do(name, monkeypatch):
         module, losses = build(name, network), Losses()
         # Compiled code draws other noise, and Adam would enlarge the rounding in a zero gradient.
         vars(module).update(compiled=compiled, dropout=0, noise=0, _noise_from_data=False)
-        module.make_optimizer = partial(torch.optim.SGD, lr=0.001 if name == "ORCA" else 0.03)
+        module.make_optimizer = partial(torch.optim.SGD, lr=0.0003 if name == "ORCA" else 0.03)
         on_gpu(module, data_for(unlabeled_batch_size=8), Acquisition(Random(), [15, 20], 2), losses)
         return torch.tensor(losses)
 

@@ -45,7 +45,8 @@ def shortened(name, monkeypatch):
 )
 def test_a_preset_trains(name, monkeypatch):
     budget = shortened(name, monkeypatch)
-    main(["fit", "--config", "short.yaml", "--trainer.enable_progress_bar=false"])
+    flags = ["enable_progress_bar=false", "logger=CSVLogger", "logger.save_dir=."]
+    main(["fit", "--config", "short.yaml", *(f"--trainer.{flag}" for flag in flags)])
     assert len(Ledger("labels.db").labels()) == budget
     assert "cycle/labels" in next(Path("lightning_logs").rglob("metrics.csv")).read_text()
     if name == "tod-cifar10":
@@ -56,11 +57,13 @@ def test_a_preset_trains(name, monkeypatch):
 
 
 def test_a_preset_goes_by_its_name(capsys):
+    fast = ["--model.compiled=true", "--model.optimizer.fused=true"]
     with pytest.raises(SystemExit):
-        main(["fit", "--config", "tod-svhn", "--model.weight=0.25", "--print_config"])
+        main(["fit", "--config", "tod-svhn", "--model.weight=0.25", *fast, "--print_config"])
     config = yaml.safe_load(capsys.readouterr().out)
     assert config["data"]["class_path"].endswith("SVHNDataModule")
     assert config["model"]["init_args"]["weight"] == 0.25
+    assert config["model"]["init_args"]["compiled"]
 
 
 @pytest.mark.parametrize(

@@ -59,3 +59,16 @@ def test_the_teachers_batch_statistics_follow_the_data():
     norm = module.teacher.network[0]
     assert norm.running_mean[-1] == pytest.approx(5, abs=0.5)
     assert norm.num_batches_tracked.dtype == torch.int64
+
+
+@pytest.mark.slow
+def test_two_heads_train_under_inductor_as_they_do_uncompiled():
+    def trained(compiled):
+        torch.manual_seed(0)
+        network = nn.Sequential(nn.Linear(toy.WIDTH, 8), nn.Tanh(), nn.Linear(8, toy.CLASSES))
+        module = TOD(network, two_heads=True, strong_views=False, lr=0.02, compiled=compiled)
+        toy.run(module=module, data=toy.pool(steps_per_epoch=3))
+        assert not network[2]._forward_hooks
+        return dict(module.named_parameters())
+
+    torch.testing.assert_close(trained(True), trained(False), atol=1e-4, rtol=0)

@@ -45,14 +45,15 @@ def learning_curve(ledger: Ledger) -> list[Point]:
             key: predictions[key] == label for key, label in truth.items() if key in predictions
         }:
             count, share = len(right), sum(right.values()) / len(right)
-            middle = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
-            half = (
-                _Z
-                * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
-                / (1 + _Z**2 / count)
-            )
-            points.append(Point(labels, share, middle - half, middle + half, right))
+            points.append(Point(labels, share, *_wilson_interval(share, count), right))
     return points
+
+
+def _wilson_interval(share: float, count: int) -> tuple[float, float]:
+    # SciPy has one, but importing it would make `status` several times slower.
+    middle = share + _Z**2 / (2 * count)
+    half = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
+    return (middle - half) / (1 + _Z**2 / count), (middle + half) / (1 + _Z**2 / count)
 
 
 def verdict(curve: list[Point]) -> str:

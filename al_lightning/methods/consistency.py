@@ -82,8 +82,6 @@ class Consistency(Method):
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         for group in optimizer.param_groups if self.beta1_ramp_down else ():
             if "betas" in group:
-                start, fall = (
-                    optimizer.defaults["betas"][0],
-                    ramp_down(self.progress, self.beta1_ramp_down),
-                )
+                start = optimizer.defaults["betas"][0]
+                fall = ramp_down(self.progress, self.beta1_ramp_down)
                 group["betas"] = (0.5 + (start - 0.5) * fall, group["betas"][1])

@@ -34,9 +34,8 @@ class Ensemble(nn.Module):
         """The bias-corrected averages; for a sample with no past, its own prediction."""
         sums, visits = self.past[ids].tensor_split([-1], dim=1)
         averages = sums / (1 - self.decay ** visits.clamp_min(1))
-        return torch.where(visits > 0, averages, predictions.detach().flatten(1)).view_as(
-            predictions
-        )
+        own = predictions.detach().flatten(1)
+        return torch.where(visits > 0, averages, own).view_as(predictions)
 
     def note(self, ids: Tensor, predictions: Tensor) -> None:
         flat = predictions.detach().flatten(1)

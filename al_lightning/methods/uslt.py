@@ -1,6 +1,7 @@
 """USL-T: learning the clusters to pick from, with no labels (Wang, Lian and Yu, ECCV 2022)."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,10 +26,8 @@ def global_loss(plain: Tensor, strong: Tensor, threshold: float, reduction: str)
     kept = (confidence > threshold).to(strong.dtype)
     losses = F.cross_entropy(strong, clusters, reduction="none") * kept
     sizes = torch.zeros_like(plain[0]).index_add_(0, clusters, kept)
-    by_cluster, present = (
-        (losses / sizes[clusters].clamp_min(1)).sum(),
-        (sizes > 0).sum().clamp_min(1),
-    )
+    by_cluster = (losses / sizes[clusters].clamp_min(1)).sum()
+    present = (sizes > 0).sum().clamp_min(1)
     forms = (
         by_cluster / present,
         by_cluster * kept.mean(),
@@ -106,30 +105,22 @@ class USLT(OnEncoder):
         return {"logits": self.cosines(features, self.priors.shape[1]), "features": features}
 
     def _all_heads(self, inputs: Any) -> Tensor:
-        return (
-            self.cosines(self.encode(inputs))
-            .float()
-            .unflatten(1, self.priors.shape)
-            .transpose(0, 1)
-        )
+        logits = self.cosines(self.encode(inputs)).float()
+        return logits.unflatten(1, self.priors.shape).transpose(0, 1)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         with torch.no_grad():
             plain, neighbour = (self._all_heads(batch.unlabeled[view]) for view in (0, 2))
-        terms = [
-            torch.stack(
-                [
-                    global_loss(p, s, self.threshold, self.reduction),
-                    self.local_weight
-                    * local_loss(n, s, prior.float(), self.adjustment, self.temperature),
-                ]
-            )
-            for p, s, n, prior in zip(
-                plain, self._all_heads(batch.unlabeled[1]), neighbour, self.priors, strict=True
-            )
-        ]
+        strong, priors = self._all_heads(batch.unlabeled[1]), self.priors.float()
+        overall = partial(global_loss, threshold=self.threshold, reduction=self.reduction)
+        local = partial(local_loss, adjustment=self.adjustment, temperature=self.temperature)
+        terms = {  # each is a sum over the heads
+            "global": torch.stack([*map(overall, plain, strong)]).sum(),
+            "local": self.local_weight
+            * torch.stack([*map(local, neighbour, strong, priors)]).sum(),
+        }
         self._update_priors(neighbour)
-        return dict(zip(("global", "local"), torch.stack(terms).sum(0), strict=True))
+        return terms
 
     @torch.compiler.disable
     def _update_priors(self, logits: Tensor) -> None:

@@ -39,8 +39,7 @@ class TimmEncoder(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if images.shape[2:] != (self.size, self.size):
             shrinking = min(images.shape[2:]) > self.size
-            images = F.interpolate(images, self.size, mode="bicubic", antialias=shrinking).clamp(
-                0, 1
-            )
+            images = F.interpolate(images, self.size, mode="bicubic", antialias=shrinking)
+            images = images.clamp(0, 1)
         images = (images - self.mean) / self.std  # this also spreads grey over three channels
         return self.model(images.contiguous(memory_format=torch.channels_last))

@@ -22,12 +22,8 @@ class Classifier(nn.Module):
 
     def __init__(self, encoder: Encoder, head: Head, classes: list[str], trained_on: str) -> None:
         super().__init__()
-        self.encoder, self.head, self.classes, self.trained_on = (
-            encoder,
-            head.eval(),
-            classes,
-            trained_on,
-        )
+        self.encoder, self.head = encoder, head.eval()
+        self.classes, self.trained_on = classes, trained_on
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.encoder(images))
