@@ -48,7 +48,7 @@ class ImageFolderDataModule(PoolDataModule):
             own transforms it is unused, and they get PIL images.
         memory_limit: a folder that takes no more bytes than this is kept decoded in memory.
         cache: a folder in which to note that the files of a larger one can be decoded, so that
-            they are tried only once; None keeps nothing.
+            they are tried only once; None keeps nothing, and neither does a run under DDP.
         **options: those of `PoolDataModule`. Views default to shifts, flips and ImageNet's
             normalisation.
     """
@@ -116,7 +116,10 @@ class ImageFolderDataModule(PoolDataModule):
         if size and len(names) * 3 * size[0] * size[1] <= self.memory_limit:
             pixels, failures = _decoded(root, names, size)
         else:
-            _, failures = read_changed(root, names, _try_decoding, self._decodable)
+            # Nodes often share their working folder, and SQLite is not safe on a network disk.
+            shared = torch.distributed.is_available() and torch.distributed.is_initialized()
+            cache = None if shared else self._decodable
+            _, failures = read_changed(root, names, _try_decoding, cache)
         self.unreadable.update({root / name: reason for name, reason in failures.items()})
         if failures:
             warnings.warn(
