@@ -1,10 +1,10 @@
 """Work shared among processes, where a failure on one ends all of them with the cause."""
 
+import atexit
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import torch
@@ -99,10 +99,22 @@ class Ranks:
         return _group_beside(dist.group.WORLD)
 
 
-@lru_cache(maxsize=1)
+_side_groups: dict[Any, Any] = {}
+
+
 def _group_beside(training: Any) -> Any:
     """It works on the CPU, and leaves training's own group idle, so that one cannot time out."""
-    return dist.new_group(backend="gloo", timeout=PATIENCE)
+    if training not in _side_groups:
+        _side_groups[training] = dist.new_group(backend="gloo", timeout=PATIENCE)
+    return _side_groups[training]
+
+
+@atexit.register
+def _close_side_groups() -> None:
+    """A group's thread that frees a tensor while Python shuts down aborts the process."""
+    if _side_groups and dist.group.WORLD in _side_groups:
+        dist.destroy_process_group(_side_groups[dist.group.WORLD])
+    _side_groups.clear()
 
 
 def _exchange(value: Any, group: Any) -> list[Any]:
