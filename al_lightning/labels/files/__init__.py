@@ -1,0 +1,18 @@
+"""Label files as people have them: sheets, exports of labeling tools, and class folders."""
+
+from al_lightning.labels.files.reading import read_labels
+from al_lightning.labels.files.rows import SKIP, Known, LabelFile, Row
+from al_lightning.labels.files.sample_names import SampleNames, position_in
+from al_lightning.labels.files.writing import as_csv, spellings
+
+__all__ = [
+    "SKIP",
+    "Known",
+    "LabelFile",
+    "Row",
+    "SampleNames",
+    "as_csv",
+    "position_in",
+    "read_labels",
+    "spellings",
+]

@@ -1,0 +1,85 @@
+"""Rows of cells from delimited text."""
+
+import csv
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from functools import cached_property
+from itertools import islice
+from typing import TextIO
+
+from al_lightning.labels.files.decoding import TextFile
+from al_lightning.labels.files.faults import BadPart, OverLimit
+from al_lightning.labels.files.limits import (
+    MOST_COLUMNS,
+    MOST_LINE_CHARACTERS,
+    MOST_ROWS,
+    MOST_ROWS_TO_HEADER,
+)
+
+Cells = Generator[list[str], None, None]
+
+_SEPARATORS = ",;\t| "
+_HEAD_ROWS = 200
+
+
+class Table:
+    """A worksheet, or a text under one separator. It can be read more than once."""
+
+    def __init__(
+        self, rows: Callable[[], Cells], name: str = "", widest: int = MOST_COLUMNS
+    ) -> None:
+        self.rows, self.name, self.widest = rows, name, widest
+
+    @cached_property
+    def head(self) -> list[list[str]]:
+        """The first rows, which show what each column holds."""
+        head: list[list[str]] = []
+        # Under the wrong separator quotes make no sense. Under the right one the fault recurs.
+        with closing(self.rows()) as rows, suppress(BadPart):
+            head.extend(islice(rows, _HEAD_ROWS))
+        return head
+
+
+def tables_in(text: TextFile) -> list[Table]:
+    """The text under each separator in use. Only the right one shows labels."""
+
+    def under(separator: str) -> Table:
+        # Any title splits at its spaces, so only `name label` counts as separated by them.
+        return Table(
+            lambda: cells_in(text, separator), widest=2 if separator == " " else MOST_COLUMNS
+        )
+
+    return [under(separator) for separator in _SEPARATORS]
+
+
+def cells_in(text: TextFile, separator: str = ",", form: str = "CSV") -> Cells:
+    with text.open() as file:
+        reader = csv.reader(_lines(file), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                if len(cells) > MOST_COLUMNS:
+                    raise csv.Error(f"it has more than {MOST_COLUMNS:,} cells")
+                yield cells
+        except csv.Error as error:
+            raise BadPart(f"line {reader.line_num} cannot be read as {form}: {error}") from None
+
+
+def check_length(text: TextFile, table: Table) -> None:
+    """Refuses too long a sheet at once, and not after millions of its rows were looked up."""
+    most = MOST_ROWS + MOST_ROWS_TO_HEADER
+    if text.path.stat().st_size <= most:
+        return
+    with text.path.open("rb") as file:
+        chunks = iter(lambda: file.read(1 << 20), b"")
+        lines = sum(max(chunk.count(b"\n"), chunk.count(b"\r")) for chunk in chunks)
+    if lines > most:  # which may yet be few rows, as a cell can span lines
+        with closing(table.rows()) as rows:
+            if next(islice(rows, most, None), None) is not None:
+                raise OverLimit(MOST_ROWS, "rows")
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    while line := file.readline(MOST_LINE_CHARACTERS + 1):
+        if len(line) > MOST_LINE_CHARACTERS:
+            raise OverLimit(MOST_LINE_CHARACTERS, "characters in a line")
+        yield line
