@@ -1,17 +1,13 @@
 """Semi-supervised active learning for PyTorch Lightning."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from al_lightning.core.lazy import exports
+
+__all__ = ["Learner", "select"]
 
 if TYPE_CHECKING:
+    from al_lightning.learner import Learner
     from al_lightning.selection.standalone import select
-
-__all__ = ["select"]
-
-
-def __getattr__(name: str) -> Any:
-    # Imported on first use, so that the command line starts without torch.
-    if name == "select":
-        from al_lightning.selection.standalone import select
-
-        return select
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+else:
+    __getattr__ = exports(__name__, Learner="learner", select="selection.standalone")

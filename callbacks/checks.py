@@ -2,19 +2,18 @@
 
 import operator
 import warnings
-import zlib
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from al_lightning.callbacks.conditions import sets_that_differ
 from al_lightning.callbacks.stopping import StopRule
 from al_lightning.core import internals
 from al_lightning.core.namespaces import namespace_of
 from al_lightning.core.selector import Selector
-from al_lightning.core.source import Source
+from al_lightning.core.source import Outline, Source
 from al_lightning.core.task import Multiclass
-from al_lightning.labels.identity import describe_pool, pool_difference
 from al_lightning.labels.people import People
 from al_lightning.ops.ranks import Ranks
 
@@ -69,21 +68,16 @@ def checked_source(trainer: Any, budgets: list[int], has_oracle: bool) -> Source
     return source
 
 
-def check_same_data(source: Source, ranks: Ranks) -> None:
+def check_same_data(outlines: dict[str, Outline], ranks: Ranks) -> None:
     """Ranks exchange positions, so a node with other data would put labels on other samples."""
-    if ranks.count == 1:
-        return
-    pool = source.pool
-    outline = zlib.crc32(repr([pool.names, source.held_out_sizes]).encode())
-    firsts_outline, firsts_pool = ranks.on_first(lambda: (outline, describe_pool(source)))
+    firsts = ranks.on_first(lambda: outlines)
 
     def compare() -> None:
-        difference = pool_difference(firsts_pool, source)
-        if difference or outline != firsts_outline:
+        if other := sets_that_differ(firsts, outlines):
             raise ValueError(
-                f"Rank 0's data is not that of rank {ranks.rank}: "
-                f"{difference or 'they have other file names or held-out sets'}. Give every node "
-                "the same copy, and seed any random split."
+                f"Rank 0's data is not that of rank {ranks.rank}: the {other[0]} set has other "
+                "samples, or another order. Give every node the same copy, and seed any random "
+                "split."
             )
 
     ranks.on_each(compare)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torchmetrics.functional import spearman_corrcoef
 
 from al_lightning.callbacks.acquisition import Acquisition
+from al_lightning.callbacks.scored_pool import ScoredPool
 from al_lightning.core.namespaces import Callback
 from al_lightning.core.selector import Pointwise
 
@@ -62,18 +63,19 @@ class LossDiagnostics(Callback):
                 "scores samples one by one, such as COD."
             )
 
-    def on_pool_scored(self, loop: Acquisition) -> None:
+    def on_pool_scored(self, loop: Acquisition, scored: ScoredPool) -> None:
         """Called by `Acquisition` when its picks are on record, so too late to change them."""
         scorer = loop.scorer
-        positions, scores = scorer.ranks.on_first(lambda: scorer.scores)
 
         def true_losses(share: Tensor) -> Iterator[dict[str, Tensor]]:
             for inputs, targets in scorer.source.batches("truth", share, scorer.device):
                 logits = scorer.predictor(inputs)["logits"].float()
                 yield {"loss": scorer.task.losses(logits, targets)}
 
-        true = scorer.collect(positions, true_losses)
-        diagnosis = scorer.ranks.on_first(lambda: diagnose(scores, true["loss"], loop.cycle))
+        true = scorer.collect(scored.positions, true_losses)
+        diagnosis = scorer.ranks.on_first(
+            lambda: diagnose(scored.scan["score"], true["loss"], loop.cycle)
+        )
         self.diagnoses.append(diagnosis)
 
     def state_dict(self) -> dict[str, Any]:

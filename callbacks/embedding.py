@@ -75,7 +75,7 @@ class Embedding:
         batches = with_progress(data.batches(split, share, device), total, "Embedding", trainer)
         try:
             with (
-                predicting(trainer) if trainer else nullcontext(),
+                predicting(trainer.lightning_module, trainer) if trainer else nullcontext(),
                 torch.autocast(device.type, enabled=False),
                 torch.no_grad(),
                 in_mode(self.encoder.to(device), training=False),

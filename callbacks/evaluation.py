@@ -5,7 +5,6 @@ import math
 import torch
 from torchmetrics import MetricCollection
 
-from al_lightning.callbacks.predictor import predicting
 from al_lightning.callbacks.progress import with_progress
 from al_lightning.callbacks.scoring import Scorer
 
@@ -20,7 +19,7 @@ def evaluate(
     total = math.ceil(len(share) / source.eval_batch_size)
 
     def update() -> None:
-        with predicting(scorer.trainer):
+        with scorer.predicting():
             batches = source.batches(split, share, device)
             for inputs, targets in with_progress(batches, total, f"On {split}", scorer.trainer):
                 outputs = scorer.predictor(inputs)["logits"].float()

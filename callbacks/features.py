@@ -10,6 +10,7 @@ from al_lightning.callbacks.embedding import Embedding
 from al_lightning.core.pool import Pool
 from al_lightning.core.scan import broken_rows
 from al_lightning.core.selector import Selector
+from al_lightning.core.source import Source
 from al_lightning.core.text import brief
 from al_lightning.ops.ranks import Ranks
 
@@ -28,19 +29,23 @@ class Frozen(NamedTuple):
 
 
 def frozen_features(
-    features: Features | None, trainer: Any, ranks: Ranks, *selectors: Selector
+    features: Features | None,
+    data: Source,
+    device: torch.device,
+    trainer: Any,
+    *selectors: Selector,
 ) -> Frozen | None:
     """None if features come from the module, or no selector would read an embedding."""
-    pool = trainer.datamodule.pool
+    pool, ranks = data.pool, Ranks.of(trainer)
     if features is None or isinstance(features, str):
         return None
     if not isinstance(features, Embedding):
         return Frozen(ranks.on_each(lambda: _checked(torch.as_tensor(features), pool)))
     if not any("features" in selector.needs for selector in selectors):
         return None
-    positions, device = torch.arange(len(pool)), trainer.strategy.root_device
+    positions = torch.arange(len(pool))
     own = ranks.on_each(
-        lambda: features.encode_share(trainer.datamodule, ranks.share(positions), device, trainer)
+        lambda: features.encode_share(data, ranks.share(positions), device, trainer)
     )
     merged = ranks.collect(positions, lambda _: [{"rows": own}] if len(own) else [])
     return ranks.on_each(

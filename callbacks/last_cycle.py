@@ -1,6 +1,6 @@
 """The model of the previous cycle, which COD compares with."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -18,15 +18,16 @@ class LastCycle:
     a resume, for dense outputs, and for samples that were not scored last time.
     """
 
-    def __init__(self) -> None:
-        self.weights: dict[str, Tensor] | None = None
-        self._kept: tuple[Tensor, Tensor] | None = None
+    def __init__(
+        self, weights: dict[str, Tensor] | None = None, kept: tuple[Tensor, Tensor] | None = None
+    ) -> None:
+        self.weights, self._kept = weights, kept
 
-    def remember(self, predictor: Predictor, kept: tuple[Tensor, Tensor] | None) -> None:
-        """Take over the current model, with its (sorted positions, logits) if there are any."""
+    @classmethod
+    def of(cls, predictor: Predictor, kept: tuple[Tensor, Tensor] | None) -> Self:
+        """The model as it is now, with its (sorted positions, logits) if there are any."""
         tensors = [*predictor.named_parameters(), *predictor.named_buffers()]
-        self.weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors}
-        self._kept = kept
+        return cls({name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors}, kept)
 
     def kept_logits(self, positions: Tensor) -> Tensor | None:
         if self._kept is None:

@@ -55,7 +55,8 @@ class Predictor(nn.Module):
 
 
 @contextmanager
-def predicting(trainer: Any) -> Iterator[None]:
-    """Eval mode, no gradients and the Trainer's precision; training then goes on untouched."""
-    with in_mode(trainer.lightning_module, training=False), internals.inference(trainer):
+def predicting(module: nn.Module, trainer: Any) -> Iterator[None]:
+    """Eval mode, no gradients and the precision of the Trainer, if any. It leaves no trace."""
+    inference = internals.inference(trainer) if trainer else internals.inference_alone(module)
+    with in_mode(module, training=False), inference:
         yield

@@ -1,7 +1,8 @@
-"""The pass over the pool, and the selection that follows it."""
+"""The pass over the pool."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from al_lightning.callbacks.features import Frozen
 from al_lightning.callbacks.last_cycle import MOST_KEPT_VALUES, LastCycle
 from al_lightning.callbacks.predictor import Predictor, predicting
 from al_lightning.callbacks.progress import with_progress
+from al_lightning.callbacks.scored_pool import ScoredPool
 from al_lightning.core.scan import Scan, broken_rows
 from al_lightning.core.selector import Pointwise, Selector, shuffled
 from al_lightning.core.source import Source
@@ -23,32 +25,31 @@ _NONE = torch.empty(0, dtype=torch.int64)
 
 
 class Scorer:
-    """Each rank scans its share of the pool, and rank 0 selects.
+    """Runs a module over the pool. Each rank takes its share, and rank 0 gets the results.
 
     Args:
+        trainer: brings its precision and progress bar; None outside a fit.
         features: frozen features, used in place of the module's.
         candidates: score only this many unlabeled samples, drawn afresh in each round.
     """
 
     def __init__(
         self,
-        trainer: Any,
+        source: Source,
         predictor: Predictor,
-        ranks: Ranks,
-        last_cycle: LastCycle,
-        features: Frozen | None,
-        candidates: int | None,
+        device: torch.device,
+        trainer: Any = None,
+        features: Frozen | None = None,
+        candidates: int | None = None,
     ) -> None:
-        self.trainer, self.predictor, self.ranks = trainer, predictor, ranks
-        self.last_cycle, self.features, self.candidates = last_cycle, features, candidates
-        self.source: Source = trainer.datamodule
+        self.source, self.predictor, self.device, self.trainer = source, predictor, device, trainer
+        self.features, self.candidates = features, candidates
+        self.ranks = Ranks.of(trainer)
         own_task = getattr(predictor.module, "task", None)
-        self.task = own_task if isinstance(own_task, Task) else self.source.task
-        self.device: torch.device = trainer.strategy.root_device
-        self.scores: Any = None
-        """On rank 0, the (positions, scores) of the last round, if it had scores."""
-        self.score_means: dict[str, float] = {}
-        self.kept: tuple[Tensor, Tensor] | None = None
+        self.task = own_task if isinstance(own_task, Task) else source.task
+
+    def predicting(self) -> AbstractContextManager[None]:
+        return predicting(self.predictor.module, self.trainer)
 
     def needs_from_module(self, selector: Selector) -> set[str]:
         supplied = {"previous_logits", *["features"] * (self.features is not None)}
@@ -59,7 +60,7 @@ class Scorer:
     ) -> dict[str, Tensor]:
         """`Ranks.collect`, with the module ready to predict."""
         self.ranks.copy_buffers_from_first(self.predictor.module)
-        with predicting(self.trainer):
+        with self.predicting():
             return self.ranks.collect(positions, work)
 
     def outputs(self, positions: Tensor, names: list[str]) -> dict[str, Tensor]:
@@ -75,70 +76,56 @@ class Scorer:
             tensors["features"] = self.features.of(positions)
         return tensors
 
-    def pick(
+    def scan(
         self,
         selector: Selector,
         count: int,
         seed: int,
-        asked: Tensor = _NONE,
-        withheld: Tensor = _NONE,
-    ) -> Tensor:
-        """The positions to label, on every rank.
+        covered: Tensor = _NONE,
+        hidden: Tensor = _NONE,
+        last_cycle: LastCycle | None = None,
+    ) -> ScoredPool:
+        """All that the selector needs in order to pick `count` samples.
 
         Args:
-            asked: unlabeled samples that selectors treat as labeled, as they were requested before.
-            withheld: unlabeled samples that selectors do not see.
+            covered: unlabeled samples that it is to treat as labeled.
+            hidden: unlabeled samples that it must not see.
+            last_cycle: the model that COD compares with.
         """
         pool, positions = self.source.pool, self.source.pool.unlabeled
-        if len(asked) or len(withheld):
-            positions = positions[~torch.isin(positions, torch.cat([asked, withheld]))]
+        if len(covered) or len(hidden):
+            positions = positions[~torch.isin(positions, torch.cat([covered, hidden]))]
         if self.candidates is not None:
             generator = torch.Generator().manual_seed(seed + 1)
             positions = shuffled(positions, generator)[: max(self.candidates, count)].sort().values
         if not isinstance(selector, Pointwise):
-            positions = torch.cat([positions, pool.labeled, asked]).sort().values
-        tensors = {}
+            positions = torch.cat([positions, pool.labeled, covered]).sort().values
+        tensors, kept = {}, list[Tensor]()
         if self.needs_from_module(selector):
-            tensors = self.collect(positions, lambda share: self._scan(selector, share, seed))
-        picks, self.score_means = self.ranks.on_first(
-            lambda: self._select(selector, count, seed, positions, tensors, asked)
-        )
-        return picks
-
-    def _select(
-        self,
-        selector: Selector,
-        count: int,
-        seed: int,
-        positions: Tensor,
-        tensors: dict[str, Tensor],
-        asked: Tensor,
-    ) -> tuple[Tensor, dict[str, float]]:
-        pool = self.source.pool
-        if self.features is not None and "features" in selector.needs:
+            earlier = last_cycle or LastCycle()
+            tensors = self.collect(
+                positions, lambda s: self._pass(selector, s, seed, earlier, kept)
+            )
+        if self.features is not None and "features" in selector.needs and self.ranks.rank == 0:
             tensors["features"] = self.features.of(positions)
-        self.scores = (positions, tensors["score"]) if "score" in tensors else None
-        labeled = (pool.cycles[positions] >= 0) | torch.isin(positions, asked)
-        classes = None if len(asked) else pool.known_classes(positions[labeled])
-        scan = Scan(
-            {name: tensor.to(self.device) for name, tensor in tensors.items()},
-            labeled.to(self.device),
-            self.task,
-            None if classes is None else classes.to(self.device),
-        )
-        rows = selector(scan, count, seed)
-        terms = {name: each for name, each in tensors.items() if name.startswith("score_")}
-        means = {f"pool_{name}": float(each.mean()) for name, each in terms.items()}
-        means |= {f"picked_{name}": float(each[rows].mean()) for name, each in terms.items()}
-        return positions[rows], means
+        labeled = (pool.cycles[positions] >= 0) | torch.isin(positions, covered)
+        classes = None if len(covered) else pool.known_classes(positions[labeled])
+        scan = Scan(tensors, labeled, self.task, classes)
+        own_logits = (self.ranks.share(positions), torch.cat(kept)) if kept else None
+        return ScoredPool(selector, positions, scan, self.device, seed, own_logits)
 
-    def _scan(self, selector: Selector, share: Tensor, seed: int) -> Iterator[dict[str, Tensor]]:
-        """Named tensors for these positions; just `score`, for a pointwise selector."""
+    def _pass(
+        self, selector: Selector, share: Tensor, seed: int, earlier: LastCycle, kept: list[Tensor]
+    ) -> Iterator[dict[str, Tensor]]:
+        """Named tensors for these positions; just `score`, for a pointwise selector.
+
+        Logits that the next cycle can compare with are added to `kept`.
+        """
         compares = "previous_logits" in selector.needs
-        previous = self.last_cycle.kept_logits(share) if compares else None
-        rerun = compares and previous is None and self.last_cycle.weights is not None
-        kept, start = [], 0
-        for tensors in self._chunks(selector, share, seed, rerun):
+        previous = earlier.kept_logits(share) if compares else None
+        rerun = compares and previous is None and earlier.weights is not None
+        network, start = earlier.network(self.predictor, self.device) if rerun else None, 0
+        for tensors in self._chunks(selector, share, seed, network):
             rows = slice(start, start := start + len(next(iter(tensors.values()))))
             if previous is not None:
                 tensors["previous_logits"] = previous[rows].to(self.device)
@@ -148,15 +135,13 @@ class Scorer:
             if isinstance(selector, Pointwise):
                 tensors = self.score(selector, tensors, share[rows])
             yield tensors
-        self.kept = (share, torch.cat(kept)) if kept else None
 
     def _chunks(
-        self, selector: Selector, share: Tensor, seed: int, rerun_last_cycle: bool
+        self, selector: Selector, share: Tensor, seed: int, earlier: Callable[[Any], Tensor] | None
     ) -> Iterator[dict[str, Tensor]]:
         """The outputs of many batches at a time, so that small batches add little overhead."""
         needs = self.needs_from_module(selector)
         dropout_seeds = range(seed, seed + getattr(selector, "passes", 0))
-        earlier = self.last_cycle.network(self.predictor, self.device) if rerun_last_cycle else None
         total = math.ceil(len(share) / self.source.eval_batch_size)
         batches = self.source.batches("pool", share, self.device)
         # Filled in place: small tensors kept from each batch would scatter the large ones over the

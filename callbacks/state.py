@@ -1,11 +1,25 @@
 """Where a run stands: the part of it that checkpoints hold."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from enum import StrEnum
+from typing import Any, Self
 
+from al_lightning.callbacks.conditions import Conditions
 from al_lightning.callbacks.history import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+class Phase(StrEnum):
+    """A cycle goes through the first three. A fit that is not stopped ends in another."""
+
+    ASKING = "asking"
+    """Picking and getting the labels for the first cycle, or for the one after `cycle`."""
+    TRAINING = "training"
+    MEASURING = "measuring"
+    WAITING = "waiting"
+    """For people's answers."""
+    FINISHED = "finished"
 
 
 @dataclass
@@ -16,19 +30,33 @@ class RunState:
     run: str | None = None
     ledger: str | None = None
     cycle: int = 0
+    phase: Phase = Phase.ASKING
     first_epoch: int = 0
-    trained: bool = False
-    """Whether this cycle's training is over. It is evaluated too, if `history` has its record."""
-    answers: int = 0
-    """How many answers the ledger held when this cycle began."""
+    labels: int | None = None
+    """A checksum of the labels that this cycle began with."""
+    answers: int | None = None
+    """Format 1 had the number of answers in its place."""
     seconds: float = 0.0
     picks: list[int | str] = field(default_factory=list)
+    score_means: dict[str, float] = field(default_factory=dict)
     history: list[Record] = field(default_factory=list)
+    conditions: Conditions = field(default_factory=dict)
+    optimizers: dict[str, str] = field(default_factory=dict)
     initial_weights: dict[str, Any] | None = None
     previous_weights: dict[str, Any] | None = None
 
+    def saved(self) -> dict[str, Any]:
+        """In plain values, so that checkpoints load with `weights_only`."""
+        return vars(self) | {"phase": self.phase.value, "history": list(self.history)}
+
     @classmethod
-    def restored(cls, saved: dict[str, Any]) -> "RunState":
+    def restored(cls, saved: dict[str, Any]) -> Self:
         if saved["format"] > FORMAT_VERSION:
             raise ValueError(f"This checkpoint has format {saved['format']}; upgrade al_lightning.")
+        saved = dict(saved, format=FORMAT_VERSION)
+        if "trained" in saved:  # format 1
+            over = Phase.ASKING if len(saved["history"]) > saved["cycle"] else Phase.MEASURING
+            saved["phase"] = over if saved.pop("trained") else Phase.TRAINING
+        phase = Phase(saved["phase"])
+        saved["phase"] = Phase.ASKING if phase in (Phase.WAITING, Phase.FINISHED) else phase
         return cls(**saved)

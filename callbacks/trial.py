@@ -9,7 +9,6 @@ from torchmetrics import MetricCollection
 
 from al_lightning.callbacks.checks import check_class_count
 from al_lightning.callbacks.evaluation import evaluate
-from al_lightning.callbacks.predictor import predicting
 from al_lightning.callbacks.scoring import Scorer
 from al_lightning.core.selector import Pointwise, Selector
 from al_lightning.core.task import Multiclass
@@ -60,7 +59,7 @@ def try_module(
 
 
 def _outputs(scorer: Scorer, positions: Tensor, needs: set[str]) -> dict[str, Tensor]:
-    with predicting(scorer.trainer):
+    with scorer.predicting():
         inputs, _ = next(scorer.source.batches("pool", positions, scorer.device))
         try:
             outputs = scorer.predictor(inputs, needs, range(2))
@@ -69,7 +68,7 @@ def _outputs(scorer: Scorer, positions: Tensor, needs: set[str]) -> dict[str, Te
                 raise
             raise TypeError(
                 f"Cannot score the pool through {type(scorer.predictor.module).__name__}.forward "
-                f"({error}). Pass Acquisition a predict=(module, inputs) function."
+                f"({error}). Pass a predict=(module, inputs) function."
             ) from error
     return {name: tensor.float() for name, tensor in outputs.items() if torch.is_tensor(tensor)}
 

@@ -1,35 +1,15 @@
-"""Looking at a few samples: what they hold, and whether it changes from read to read."""
+"""Whether a dataset changes from read to read, and how to read it so that it does not."""
 
-import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from copy import copy
 from typing import Any
 
 import numpy as np
-import torch
 from torch.utils.data import Subset
 
 from al_lightning.datamodules.layout import Layout
+from al_lightning.inputs.content import fingerprint
 from al_lightning.ops.seeds import preserved_randomness, seed_globally
-
-
-def fingerprint(value: Any) -> float:
-    """A weighted sum of the content. Unlike a hash, it survives another machine's rounding."""
-    if isinstance(value, Mapping):
-        # Text beside arrays is mostly a path, which changes when the data is moved.
-        value = [value[key] for key in sorted(value) if not isinstance(value[key], str)] or [
-            value[key] for key in sorted(value)
-        ]
-    if isinstance(value, str):
-        return float(zlib.crc32(value.encode(errors="replace")))
-    if isinstance(value, tuple | list):
-        value = [fingerprint(part) for part in value]
-    array = value.detach().cpu().double() if isinstance(value, torch.Tensor) else value
-    array = np.asarray(array).ravel()
-    if array.dtype.kind not in "biuf":
-        return 0.0
-    finite = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)
-    return float((finite * (1 + np.arange(len(finite)) * 0.618034 % 1)).sum())
 
 
 def is_augmented(dataset: Any, layout: Layout) -> bool:

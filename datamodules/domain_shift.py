@@ -82,6 +82,10 @@ class DomainShiftDataModule(PoolDataModule):
             self._reserved, splits.test = reserved, Subset(target, reserved.tolist())
         return replace(splits, more={"test_whole_target": target})
 
+    @property
+    def folder(self) -> Path | None:
+        return getattr(self.domains[1], "folder", None)
+
     def _set_aside(self, size: int, names: Any) -> Tensor:
         if names is None:
             # RandomState's stream is frozen, so this is the same in every NumPy release.

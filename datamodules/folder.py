@@ -14,13 +14,12 @@ from torch.utils.data import TensorDataset
 from al_lightning.core.files import find_images
 from al_lightning.core.pool import Pool
 from al_lightning.core.text import brief
-from al_lightning.datamodules.images import ImageFiles, open_image
-from al_lightning.datamodules.many_files import read_all, read_changed
+from al_lightning.datamodules.images import ImageFiles
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
-from al_lightning.ops.views import ImageViews
-
-IMAGENET: dict[str, Any] = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+from al_lightning.inputs.images import open_image
+from al_lightning.inputs.many_files import read_all, read_changed
+from al_lightning.ops.views import IMAGENET, ImageViews
 
 Folder = str | os.PathLike[str]
 
@@ -47,8 +46,8 @@ class ImageFolderDataModule(PoolDataModule):
         image_size: one side, or (height, width); images are scaled and cropped to it. With your
             own transforms it is unused, and they get PIL images.
         memory_limit: a folder that takes no more bytes than this is kept decoded in memory.
-        cache: a folder in which to note that the files of a larger one can be decoded, so that
-            they are tried only once; None keeps nothing, and neither does a run under DDP.
+        cache: a folder in which to note which files can be decoded and what they show, so that
+            they are read only once for that; None keeps nothing, nor does a run under DDP.
         **options: those of `PoolDataModule`. Views default to shifts, flips and ImageNet's
             normalisation.
     """
@@ -71,7 +70,7 @@ class ImageFolderDataModule(PoolDataModule):
             options["views"] = options.get("views") or ImageViews(**IMAGENET)
         super().__init__(None, **options)
         self.root, self.memory_limit = Path(root), memory_limit
-        self._decodable = None if cache is None else Path(cache, "decodable.sqlite")
+        self.cache = None if cache is None else Path(cache)
         given = {"val": val, "test": test, "extra": extra}
         self.folders = {split: Path(path) for split, path in given.items() if path is not None}
         for folder in (self.root, *self.folders.values()):
@@ -106,6 +105,12 @@ class ImageFolderDataModule(PoolDataModule):
     def folder(self) -> Path:
         return self.root.absolute()
 
+    @property
+    def file_cache(self) -> Path | None:
+        # Nodes often share their working folder, and SQLite is not safe on a network disk.
+        shared = torch.distributed.is_available() and torch.distributed.is_initialized()
+        return None if shared else self.cache
+
     def picture(self, position: int) -> Any:
         return open_image(self.root / str(self.pool.ids(torch.tensor([position]))[0]), least=448)
 
@@ -116,9 +121,7 @@ class ImageFolderDataModule(PoolDataModule):
         if size and len(names) * 3 * size[0] * size[1] <= self.memory_limit:
             pixels, failures = _decoded(root, names, size)
         else:
-            # Nodes often share their working folder, and SQLite is not safe on a network disk.
-            shared = torch.distributed.is_available() and torch.distributed.is_initialized()
-            cache = None if shared else self._decodable
+            cache = self.file_cache and self.file_cache / "decodable.sqlite"
             _, failures = read_changed(root, names, _try_decoding, cache)
         self.unreadable.update({root / name: reason for name, reason in failures.items()})
         if failures:

@@ -1,4 +1,4 @@
-"""Decoding image files."""
+"""Images as tensors, and back."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,38 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from al_lightning.core.files import MOST_IMAGE_BYTES, check_size
-
-MOST_PIXELS = 80_000_000
-
-
-def open_image(path: Path, size: tuple[int, int] | None = None, least: int = 0) -> Image.Image:
-    """An upright RGB image. With a (height, width), scaled to cover it and cropped centrally.
-
-    Without one, a JPEG may come out reduced, to no less than `least` pixels a side.
-    """
-    check_size(path, MOST_IMAGE_BYTES)
-    with Image.open(path) as file:
-        if file.width * file.height > MOST_PIXELS:
-            raise ValueError(f"the image is over the limit of {MOST_PIXELS:,} pixels")
-        if least := max(size or (least,)):
-            file.draft(None, (least, least))  # JPEG decodes several times faster small
-        file.load()
-        ImageOps.exif_transpose(file, in_place=True)
-    image: Image.Image = file
-    if image.mode.startswith("I"):  # converting 16 bits to RGB would clip them
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    if image.mode != "RGB":
-        image = image.convert("RGB")
-    if size and image.size != size[::-1]:
-        image = ImageOps.fit(image, size[::-1])
-    return image
+from al_lightning.inputs.images import open_image
 
 
 def to_tensor(image: Image.Image) -> Tensor:

@@ -2,21 +2,27 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy, deepcopy
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from al_lightning.core.catalog import Catalog, Labels, content_key
 from al_lightning.core.pool import Label, Pool
+from al_lightning.core.source import Outline
 from al_lightning.core.task import Multiclass, Task, as_task
-from al_lightning.datamodules.content import fingerprint, innermost
+from al_lightning.datamodules.content import innermost
+from al_lightning.datamodules.given import place
+from al_lightning.datamodules.identity import items_of, outline_of
 from al_lightning.datamodules.images import as_picture
 from al_lightning.datamodules.loaders import Loaders
 from al_lightning.datamodules.splits import Datasets, Splits, Transform
+from al_lightning.inputs.folder import Folder
 from al_lightning.ops.views import GenericViews, Views
 
 
@@ -31,6 +37,7 @@ class PoolDataModule(Loaders):
         scoring: the training samples without augmentation, if `train` has some built in.
         extra: unlabeled samples to learn from, which are never offered for labeling.
         labeled: the ids that start with their dataset's target, or a mapping from id to label.
+            Those of `Ledger.labels()` find their samples by content.
         classes: class names in the order of the logits; by default, the dataset's `classes`.
         new_classes: whether an oracle may answer with a name that is not among them.
         task: "multiclass", "segmentation", "binary", "multilabel", "regression" or a Task.
@@ -127,7 +134,7 @@ class PoolDataModule(Loaders):
         """Which samples have a label, and what it is."""
         pool = self.new_pool(self.datasets.splits)
         if self._labeled is not None:
-            pool.add(self._starting_labels(pool, self._labeled), cycle=0)
+            self._add_given(pool, self._labeled)
         return pool
 
     def new_pool(self, splits: Splits) -> Pool:
@@ -136,21 +143,27 @@ class PoolDataModule(Loaders):
             classes = _own_classes(splits.train)
         return Pool(len(splits.train), splits.names, classes, self.new_classes)
 
-    def _starting_labels(self, pool: Pool, given: Any) -> dict[int, Label]:
-        if not isinstance(given, Mapping):
-            given = dict.fromkeys(given.tolist() if hasattr(given, "tolist") else given)
-        labels: dict[int, Label] = {}
-        for sample, label in given.items():
-            if isinstance(sample, bool | float):
-                raise ValueError(f"labeled= takes positions or ids, not {sample!r}.")
-            position = pool.position(sample if isinstance(sample, str) else int(sample))
-            if position is None:
-                raise ValueError(
-                    f"labeled= names {sample!r}, which is not among {len(pool)} samples."
-                )
-            labels[position] = None if label is None else pool.encode(label)
+    def with_labels(self, labels: Mapping[Any, Any], classes: Sequence[str] | None) -> Self:
+        """A twin that shares its samples, and has these labels and classes in place of its own."""
+        pool, twin = deepcopy(self.pool), copy(self)
+        pool.remove([*pool.labels, *pool.validation])
+        pool.set_classes(classes)
+        vars(twin).update(pool=pool, catalog=self.catalog)
+        self._add_given(pool, labels)
+        return twin
+
+    def _add_given(self, pool: Pool, given: Any) -> None:
+        labels, validation = place(given, pool, self.catalog)
         own = [position for position, label in labels.items() if label is None]
-        return labels | dict(zip(own, self._own_labels(pool, own), strict=True))
+        labels |= dict(zip(own, self._own_labels(pool, own), strict=True))
+        pool.validation = {position: labels.pop(position) for position in validation}
+        pool.add(labels, cycle=0)
+        if validation:
+            keys = self.catalog.keys(self.catalog.ids)
+            held = {keys[sample] for sample in pool.ids(torch.tensor([*validation]))}
+            pool.reserve(pool.positions(sample for sample, key in keys.items() if key in held))
+        if isinstance(given, Labels) and not given.edited:
+            pool.ledger = given.ledger
 
     def _own_labels(self, pool: Pool, positions: list[int]) -> list[Label]:
         if not positions:
@@ -160,7 +173,9 @@ class PoolDataModule(Loaders):
         targets = self.datasets.pool("plain").targets(torch.tensor(positions))
         # Masks and boxes stay in the dataset, where they are augmented along with their images.
         return [
-            None if isinstance(target, Mapping) or np.ndim(target) > 1 else pool.encode(target)
+            None
+            if isinstance(target, Mapping) or np.ndim(target) > 1
+            else pool.encode(target, counted=True)
             for target in targets
         ]
 
@@ -187,13 +202,30 @@ class PoolDataModule(Loaders):
     def reveal(self, positions: list[int]) -> list[Label]:
         return self._own_labels(self.pool, positions)
 
-    def fingerprints(self, positions: list[int]) -> list[float]:
-        split, dataset = self.datasets.layout.split, self.datasets.scoring
-        return [fingerprint(split(dataset[position])[0]) for position in positions]
+    @cached_property
+    def catalog(self) -> Catalog:
+        datasets = self.datasets
+        if self.folder is not None:
+            return Folder(self.folder, self.file_cache, datasets.splits.names)
+        return items_of(datasets.scoring, datasets.layout, datasets.splits.names)
+
+    def outlines(self) -> dict[str, Outline]:
+        names = content_key(repr(self.catalog.ids).encode())
+        held_out = {name: outline_of(each) for name, each in self.datasets.held_out.items()}
+        return {"pool": [(names, None), *(each[1:] for each in self.catalog.probes())], **held_out}
 
     @property
     def folder(self) -> Path | None:
+        """Where the files are, if ids are relative paths."""
         return None
+
+    @property
+    def file_cache(self) -> Path | None:
+        """Where to note what those files hold."""
+        return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "catalog"}
 
     def picture(self, position: int) -> Any:
         return as_picture(self.datasets.layout.split(self.datasets.scoring[position])[0])

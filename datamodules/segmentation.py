@@ -14,11 +14,12 @@ from torch.utils.data import Dataset
 from al_lightning.core.files import find_images
 from al_lightning.core.task import Multiclass
 from al_lightning.core.text import brief
-from al_lightning.datamodules.folder import IMAGENET, Folder, ImageFolderDataModule
-from al_lightning.datamodules.images import open_image, to_tensor
+from al_lightning.datamodules.folder import Folder, ImageFolderDataModule
+from al_lightning.datamodules.images import to_tensor
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
-from al_lightning.ops.views import SegmentationViews
+from al_lightning.inputs.images import open_image
+from al_lightning.ops.views import IMAGENET, SegmentationViews
 
 IGNORED = 255
 

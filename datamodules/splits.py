@@ -35,6 +35,8 @@ class Splits:
     """Further held-out sets, by the prefix of their metrics."""
     names: Sequence[str] | None = None
     classes: Sequence[str] | None = None
+    scored_as_read: bool = False
+    """Whether to score `train` even if it augments, for a caller who cannot ask for `scoring`."""
 
 
 class Datasets:
@@ -63,7 +65,7 @@ class Datasets:
         self.scoring = splits.scoring
         if self.scoring is None:
             self.scoring = splits.train
-            if self.augmented:
+            if self.augmented and not splits.scored_as_read:
                 self.scoring = without_augmentation(splits.train, held_out.values(), self.layout)
         elif len(self.scoring) != len(splits.train) or is_augmented(self.scoring, self.layout):
             raise ValueError("scoring= must hold the training samples, in order and unaugmented.")

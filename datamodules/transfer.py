@@ -17,6 +17,8 @@ class TransferHooks(LightningDataModule):
     def __init__(self, views: Views) -> None:
         super().__init__()
         self.views = views
+        self.scored_by: Any = None
+        """A LightningModule whose transfer hooks are to run although there is no Trainer."""
 
     @property
     def datasets(self) -> Datasets:
@@ -24,7 +26,7 @@ class TransferHooks(LightningDataModule):
 
     @property
     def module(self) -> Any:
-        return self.trainer.lightning_module if self.trainer else None
+        return self.trainer.lightning_module if self.trainer else self.scored_by
 
     @property
     def feeds_method(self) -> bool:
@@ -60,10 +62,10 @@ class TransferHooks(LightningDataModule):
         viewed = self._changes_plain_batches
 
         def prepare(batch: Any) -> tuple[Any, Any]:
-            if trainer is None:
+            if self.module is None:
                 batch = self.transfer_batch_to_device(batch, device, 0)
                 return split(self._viewed_as_given(batch, "plain"))
-            batch = trainer.precision_plugin.convert_input(batch)
+            batch = trainer.precision_plugin.convert_input(batch) if trainer else batch
             batch = self.users_hook("on_before_batch_transfer", batch, 0)
             batch = self.users_hook("transfer_batch_to_device", batch, device, 0)
             batch = self._viewed_as_given(batch, "plain") if viewed else batch

@@ -10,11 +10,11 @@ import torch
 from torch.utils.data import Subset, TensorDataset
 
 from al_lightning.core.files import find_images
-from al_lightning.datamodules.folder import IMAGENET, Folder, has_own_transforms
+from al_lightning.datamodules.folder import Folder, has_own_transforms
 from al_lightning.datamodules.images import ImageFiles
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
-from al_lightning.ops.views import ImageViews
+from al_lightning.ops.views import IMAGENET, ImageViews
 from al_lightning.ops.whitening import WhitenedViews
 
 

@@ -55,7 +55,7 @@ class WrappedDataModule(PoolDataModule):
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int
     ) -> Any:
-        if self.trainer is None:
+        if self.module is None:
             return super().transfer_batch_to_device(batch, device, dataloader_idx)
         return self.users_hook("transfer_batch_to_device", batch, device, dataloader_idx)
 

@@ -11,7 +11,14 @@ import torch
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Installed packages only: the server lacks pytest's import path, and skips what it cannot find.
-_CONTEXT.set_forkserver_preload(["al_lightning.project.rounds", "pytest"])
+_CONTEXT.set_forkserver_preload(
+    [
+        "al_lightning.learner.opening",
+        "al_lightning.report.callback",
+        "al_lightning.recipes.images",
+        "pytest",
+    ]
+)
 
 
 def _main(work, arguments, folder, environment, output):

@@ -98,11 +98,10 @@ def test_a_label_does_not_pass_to_another_image_of_the_same_name():
     flat_folder()
     replaced, *others = run()
     save(f"images/{replaced}", "red", shade=200)
-    with pytest.raises(LedgerError, match=f"have changed .*'{replaced}'"):
-        run()
-    Path("images", replaced).rename("images/new.png")
     assert run() == others
-    assert len(Ledger("labels.db").labels()) == 4
+    Path("images", others[0]).rename("images/z.png")
+    assert run() == [*others[1:], "z.png"]
+    assert len(Ledger("labels.db").entries()) == 4
 
 
 def test_a_large_folder_tries_only_new_and_changed_files_again(monkeypatch):

@@ -67,12 +67,12 @@ def test_add_hooks(lightning):
             return torch.optim.SGD(trainer.model.parameters())
 
         trainer.lightning_module.configure_optimizers = configure
-        before, after = (lambda name=name: events.append(name) for name in ("before", "after"))
-        stacks.append(internals.add_hooks(trainer, before, after, epochs=9))
+        hooks = (lambda name=name: events.append(name) for name in ("before", "made", "after"))
+        stacks.append(internals.add_hooks(trainer, *hooks, epochs=9))
 
     events, stacks = [], []
     trainer = fit(lightning, 1, setup=add, on_save_checkpoint=lambda _: events.append("saved"))
-    assert events == ["before", "optimizers for 9", "saved", "after"]
+    assert events == ["before", "optimizers for 9", "made", "saved", "after"]
     stacks[0].close()
     assert "on_advance_end" not in vars(trainer.fit_loop)
 
@@ -142,3 +142,11 @@ def test_inference(lightning):
 
     fit(lightning, 1, on_train_epoch_end=probe)
     assert states == [(False, False, False), (True, True, True)]
+
+
+def test_inference_alone(lightning):
+    module = toy.users_module(lightning)
+    with internals.inference_alone(module):
+        assert (module.trainer.training, torch.is_grad_enabled()) == (False, False)
+    with pytest.raises(RuntimeError, match="not attached"):
+        _ = module.trainer

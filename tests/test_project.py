@@ -13,7 +13,8 @@ import torch
 from filelock import FileLock
 from PIL import Image
 
-from al_lightning.labels import Ledger
+from al_lightning.labels import Changes, Ledger
+from al_lightning.labels.round import Round
 from al_lightning.labels.validation import Point, verdict
 from al_lightning.ops.geometry import Geometry
 from al_lightning.project import load_classifier
@@ -195,8 +196,6 @@ def test_a_second_command_is_refused_but_an_import_is_not(started, capsys):
 
 def _interrupted(arguments, fault, occurrence):
     """Die, or have the disk fill up, just after the given write to the ledger or a file."""
-    from al_lightning.labels import ledger
-
     writes = []
 
     def after(original):
@@ -212,8 +211,8 @@ def _interrupted(arguments, fault, occurrence):
 
         return write
 
-    for name in ("record", "record_request", "record_predictions"):
-        setattr(ledger.Ledger, name, after(getattr(ledger.Ledger, name)))
+    for owner, name in [(Round, "request"), (Round, "record_model"), (Changes, "note")]:
+        setattr(owner, name, after(getattr(owner, name)))
     Path.replace = after(Path.replace)
     try:
         return cli(*arguments)
@@ -291,3 +290,30 @@ def test_answers_reach_the_images_that_were_shown_after_a_renumbering(started):
     assert [label == colour_of(name) for name, label in exported().items()] == [True] * 6
     Path("export.csv").write_text(cli("export"))
     assert "0 new labels, 0 corrections, 6 already known" in cli("import", "export.csv")
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_every_damaged_file_but_the_ledger_is_made_again(started, kept):
+    answer(started)
+    before = cli("predict")
+    for path in [Path("project/model.pt"), *Path("project/cache").iterdir()]:
+        path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(ValueError, match="model.pt is damaged"):
+        load_classifier("project")
+    assert cli("predict") == before
+
+
+def test_status_speaks_only_of_a_model_with_todays_labels():
+    squares([f"{number}.png" for number in range(150)])
+    cli("next", *START, "--count", 120)
+    answer(requested())
+    cli("predict")
+    assert "Accuracy is 100%" in cli("status")
+    rows = rows_of(cli("export"))
+    for row in rows:
+        if (row["use"], row["label"]) == ("training", "blue"):
+            Path("images", row["sample_id"]).unlink()
+    assert "labels have changed since" in cli("status")
+    cli("predict")
+    right = [row["label"] != "blue" for row in rows if row["use"] == "validation"]
+    assert f"Accuracy is {sum(right) / len(right):.0%}" in cli("status")

@@ -10,6 +10,8 @@ import torch
 
 from al_lightning.callbacks import Acquisition
 from al_lightning.labels import Ledger, LedgerError
+from al_lightning.labels.oracle import OracleCall
+from al_lightning.labels.round import Round
 from al_lightning.methods import TOD
 from al_lightning.selection import COD
 from tests import toy
@@ -45,8 +47,9 @@ def _script(phase=None, occurrence=0):
         reach("predicting")
         return module(inputs)
 
-    then_reach(Ledger, "record_request", "requested")
-    then_reach(Ledger, "record", "recorded")
+    then_reach(Round, "request", "requested")
+    then_reach(Round, "collect", "recorded")
+    then_reach(OracleCall, "__call__", "recorded")
     then_reach(pl.Trainer, "save_checkpoint", "saving")
     then_reach(TOD, "losses", "training")
     then_reach(TOD, "configure_optimizers", "restarted")

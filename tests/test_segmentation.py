@@ -83,10 +83,10 @@ def test_scoring_never_holds_more_than_a_batch_of_pixels(selector):
             return result
 
     class Measured(Acquisition):
-        def _acquire(self, cycle, selector):
+        def _ask(self, cycle, selector):
             live.clear()
             with LiveFloats() as watch:
-                acquired = super()._acquire(cycle, selector)
+                acquired = super()._ask(cycle, selector)
             peaks.append(watch.most)
             return acquired
 

@@ -8,6 +8,12 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+_MODULES = {
+    **dict.fromkeys(("import", "export", "status"), "answers"),
+    **dict.fromkeys(("classes", "disputes", "settle"), "review"),
+    **dict.fromkeys(("next", "predict"), "rounds"),
+}
+
 
 def _names(text: str) -> list[str]:
     names = next(csv.reader([text], skipinitialspace=True), [])
@@ -47,18 +53,43 @@ def _parser() -> argparse.ArgumentParser:
         "--validation",
         type=float,
         metavar="SHARE",
-        help="the part of a request drawn at random, to measure with; at first 0.2",
+        help="the part of a request drawn at random, to measure with; by default a fifth",
     )
     each.add_argument(
         "--more", action="store_true", help="pick more although the last request has no answer yet"
     )
 
-    each = command("import", "take answers from a sheet or a Label Studio export")
-    each.add_argument("file", type=Path, help="CSV, xlsx or JSON")
+    each = command("import", "take answers from a label file")
+    each.add_argument(
+        "file",
+        type=Path,
+        help="a sheet, a Label Studio or CVAT export, or a folder of class folders",
+    )
+    each.add_argument(
+        "--by", metavar="NAME", help="whose answers they are; with no name, they correct all others"
+    )
     each.add_argument("--classes", "--new-classes", type=_names, default=[], help="classes to add")
     each.add_argument(
         "--images", type=Path, help="with --classes, starts a project from labels that you have"
     )
+    each.add_argument("--encoding", help="of a text file, such as gbk, if it is read wrongly")
+    each.add_argument(
+        "--current-names",
+        action="store_true",
+        help="take each name for the image that has it now, even if it once meant another",
+    )
+
+    each = command("classes", "list the classes, or add, rename, merge, retire or restore some")
+    each.add_argument("action", nargs="?", choices=["add", "rename", "merge", "retire", "restore"])
+    each.add_argument(
+        "names", nargs="*", metavar="NAME", help="for rename and merge, the last is the one to keep"
+    )
+
+    command("disputes", "print the samples on which people tie, as a sheet to fill in and import")
+    each = command("settle", "decide a sample's label, over all other answers")
+    each.add_argument("sample", help="its id")
+    each.add_argument("label", help="a class, or (skip)")
+    each.add_argument("--by", metavar="NAME", help="who decides")
 
     command("export", "print the current labels as CSV")
     command("status", "say where things stand")
@@ -83,13 +114,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # LightningCLI reads the arguments of `fit` itself.
     options = {"arguments": rest} if command == "fit" else vars(parser.parse_args(arguments))
     options.pop("command", None)
-    module = {
-        "import": "ledger",
-        "export": "ledger",
-        "status": "ledger",
-        "next": "rounds",
-        "predict": "rounds",
-    }.get(command, command)
+    module = _MODULES.get(command, command)
     try:
         getattr(import_module(f"al_lightning.cli.{module}"), f"run_{command}")(**options)
     except BrokenPipeError:  # as with `| head`

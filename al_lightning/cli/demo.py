@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.utils.data import TensorDataset
 
 from al_lightning.callbacks import Acquisition, Record
+from al_lightning.cli.quiet import quiet_trainer
 from al_lightning.datamodules import PoolDataModule
 from al_lightning.methods import Supervised
 from al_lightning.ops.networks import MLP
-from al_lightning.project.quiet import quiet_trainer
 from al_lightning.recipes import on_features
 from al_lightning.report import curves_of, markdown_table, plot_curves
 from al_lightning.selection import Random

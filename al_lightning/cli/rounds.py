@@ -5,14 +5,15 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from al_lightning.cli.ledger import print_csv
+from al_lightning.cli.answers import print_csv
 from al_lightning.core.files import write_whole
-from al_lightning.core.text import brief
-from al_lightning.labels import label_studio, requests
-from al_lightning.labels.people import People
-from al_lightning.labels.sheets import as_csv
-from al_lightning.labels.validation import learning_curve, verdict
-from al_lightning.project.directory import REPORT, Project
+from al_lightning.labels import Ledger, label_studio, request_files
+from al_lightning.labels.files import as_csv
+from al_lightning.labels.requests import latest_request
+from al_lightning.labels.summary import summarise
+from al_lightning.labels.whereabouts import folder_of
+from al_lightning.learner import Learner
+from al_lightning.project.directory import hold, open_project, start_project
 
 _MOST_IN_A_REQUEST = 10_000
 
@@ -33,75 +34,64 @@ def run_next(
         raise ValueError(f"--validation must be at least 0 and below 1, not {validation}.")
     if size is not None and not 8 <= size <= 1024:
         raise ValueError(f"--size must be from 8 to 1,024, not {size}.")
-    opened = Project.updated(project, images, classes)
-    with opened.alone():
-        for path, counts in People(project).collect(opened.ledger, images or opened.images):
-            print(f"From {path}: {counts}")
-        from al_lightning.project.rounds import open_round  # slow, so after the quick refusals
-
-        round_ = open_round(opened, print, images, encoder, size)
-        settings, standing = opened.settings, round_.standing
-        count = count or settings.get("count", 50)
-        validation = settings.get("validation", 0.2) if validation is None else validation
-        opened.ledger.update_settings(count=count, validation=validation)
-
-        cycle = max(standing.requests, default=None)
-        if cycle is not None and standing.untouched(cycle) and not more:
+    ledger = start_project(project, classes, images) if images else open_project(project)
+    root = _free_pool(ledger, images, project)
+    learner = Learner(
+        root, classes, project=project, validation=validation, encoder=encoder, size=size, say=print
+    )
+    with learner.holding(patience=0) as round_:
+        ledger.update_settings(count=(count := count or ledger.settings().get("count", 50)))
+        with ledger.transaction() as db:
+            last = latest_request(db)
+        if stays := last is not None and round_.awaits(last) and not more:
             print("The last request has no answer yet, so it stays. Use --more to pick more.")
-        else:
-            cycle = round_.new_request(count, validation)
-        requested = 0 if cycle is None else round_.write_request(cycle)
-        round_.write_report()
-
-    if round_.classifier is not None:
-        print(f"Trained on {len(round_.labels)} labels. {verdict(learning_curve(opened.ledger))}")
-        print(f"The report is {project / REPORT}")
-    if cycle is None:
+        requested = learner.write_request() if stays or learner.ask(count) else 0
+        report, now = learner.write_report(), summarise(ledger, round_.catalog)
+    if report is not None:
+        print(f"Trained on {now.training} labels. {now.advice}\nThe report is {report}")
+    if not requested:
         print("Every image has been labeled or requested.")
         return
-    print(f"Request {cycle + 1} has {requested} images. Label them in one of these ways:")
-    print(f"  in a browser      {project / requests.PAGE}")
-    print(f"  in a spreadsheet  {project / requests.SHEET}")
-    print(f"  in Label Studio   {project / requests.TASKS}, with {requests.CONFIG}")
-    print(
-        "".join(f"      {line}\n" for line in label_studio.settings(round_.root).splitlines()),
-        end="",
-    )
+    print(f"Request {now.requests} has {requested} images. Label them in one of these ways:")
+    print(f"  in a browser      {project / request_files.PAGE}")
+    print(f"  in a spreadsheet  {project / request_files.SHEET}")
+    print(f"  in Label Studio   {project / request_files.TASKS}, with {request_files.CONFIG}")
+    for line in label_studio.settings(root.resolve()).splitlines():
+        print(f"      {line}")
     print(f"Then run: al-lightning import FILE --project {shlex.quote(str(project))}")
-    if earlier := len(round_.standing.pending) - requested:
+    if earlier := now.pending - requested:
         print(
             f"{earlier} images of earlier requests are still pending; those files are in "
-            f"{project / requests.EARLIER}"
+            f"{project / request_files.EARLIER}"
         )
 
 
 def run_predict(images: Path | None, project: Path, output: Path | None) -> None:
-    opened, say = Project(project), partial(print, file=sys.stderr)
     if images is not None and not images.is_dir():
         raise FileNotFoundError(f"There is no folder {images}.")
-    with opened.alone():
-        People(project).collect(opened.ledger, opened.images)
-        if not opened.ledger.entries():
-            raise ValueError("The project has no labels yet. Import some first.")
-        from al_lightning.project.rounds import open_round  # slow, so after the quick refusals
-
-        round_ = open_round(opened, say)
-        if round_.classifier is None:
-            raise ValueError("None of the project's labels can be trained on.")
-        encoded = round_.encoded if images is None else round_.encoder.encode_folder(images)
-    if images is not None and encoded.unreadable:
-        say(
-            f"Skipped {len(encoded.unreadable)} unreadable files: "
-            f"{brief(list(encoded.unreadable))}."
-        )
-    guesses = round_.classifier.classify(encoded.features)
+    say = partial(print, file=sys.stderr)
+    learner = Learner(_free_pool(open_project(project), None, project), project=project, say=say)
+    with learner.holding(patience=0):
+        guesses = learner.predict_with_ids(images)
     # Not called `label`, so that this file can never be imported as answers.
-    text = as_csv(
-        ("sample_id", "prediction", "confidence"),
-        [(name, *guesses[encoded.rows[d]]) for name, d in encoded.digests.items()],
-    )
+    header = ("sample_id", "prediction", "confidence")
+    text = as_csv(header, [(name, *guess) for name, guess in guesses])
     if output is None:
         print_csv(text)
     else:
         write_whole(output, text)
-        say(f"Wrote {len(encoded.digests)} predictions to {output}")
+        say(f"Wrote {len(guesses)} predictions to {output}")
+
+
+def _free_pool(ledger: Ledger, images: Path | None, project: Path) -> Path:
+    """The project's folder of images. These refusals come before the slow start of torch."""
+    with hold(ledger, patience=0):
+        root = images or folder_of(ledger)
+    if root is None:
+        raise ValueError(f"The samples of {project} are not a folder of images: run its script.")
+    if not root.is_dir():
+        raise FileNotFoundError(
+            f"The images are no longer in {root}. Give their new folder: al-lightning next IMAGES "
+            f"--project {project}"
+        )
+    return root

@@ -1,7 +1,8 @@
 """Every reach into the parts of Lightning that have no public interface."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
@@ -32,15 +33,17 @@ def epoch_limit(trainer: Any, epochs: int) -> Any:
 def add_hooks(
     trainer: Any,
     before_optimizers: Callable[[], None],
+    after_optimizers: Callable[[], None],
     after_epoch: Callable[[], None],
     epochs: int,
 ) -> ExitStack:
-    """Add two hooks that Lightning lacks, until the returned stack is closed.
+    """Add three hooks that Lightning lacks, until the returned stack is closed.
 
     Args:
         trainer: a Trainer in its `setup` phase.
         before_optimizers: runs once, when checkpoints are loaded and the module is on its device,
             but no loader has been built.
+        after_optimizers: runs whenever they have been made, before a checkpoint's state enters.
         after_epoch: runs when an epoch is wholly over. `on_train_epoch_end` is too early, as the
             module's own hook, early stopping and checkpointing all come after it.
         epochs: what `max_epochs` reads in `configure_optimizers`, so that schedules fit a cycle.
@@ -53,6 +56,7 @@ def add_hooks(
             pending.pop()()
         with epoch_limit(trainer, epochs):
             setup_optimizers(trainer)
+        after_optimizers()
 
     def end_epoch_then_notify() -> None:
         end_epoch()
@@ -124,3 +128,13 @@ def inference(trainer: Any) -> Iterator[None]:
             yield
     finally:
         trainer.state.stage = stage
+
+
+@contextmanager
+def inference_alone(module: Any) -> Iterator[None]:
+    """No gradients, and for hooks that ask `self.trainer.training`, something that says no."""
+    stages = dict.fromkeys(("training", "validating", "testing", "sanity_checking"), False)
+    detached = getattr(module, "_trainer", _MISSING) is None
+    stand_in = _replaced(module, "_trainer", SimpleNamespace(**stages, predicting=True))
+    with torch.no_grad(), stand_in if detached else nullcontext():
+        yield

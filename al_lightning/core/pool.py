@@ -1,16 +1,15 @@
 """Which samples have a label, and what it is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from al_lightning.core.text import Names, brief
-
-SampleId: TypeAlias = int | str
-"""A dataset position, or a relative path in a folder."""
+from al_lightning.core.catalog import SampleId
+from al_lightning.core.text import Names, brief, check_class_number
 
 Label: TypeAlias = int | Tensor | None
 """A class number, a tensor, or None for a target that stays in the dataset, such as a mask."""
@@ -21,8 +20,12 @@ _UNLABELED, _RESERVED = -1, -2
 class Pool:
     """The known labels, and the cycle in which each came.
 
-    Tensors hold dataset positions. Oracles and the ledger see ids, which for a folder stay the
-    same when files are added or removed.
+    Tensors hold dataset positions. Oracles see ids, which for a folder are relative paths.
+
+    Attributes:
+        labels: those to train on, by position.
+        validation: those of the samples that were drawn at random, to measure with.
+        ledger: the file that the labels come from, if they all do.
     """
 
     def __init__(
@@ -36,6 +39,8 @@ class Pool:
         self.set_classes([] if classes is None and new_classes else classes)
         self.cycles = torch.full((size,), _UNLABELED, dtype=torch.int32)
         self.labels: dict[int, Label] = {}
+        self.validation: dict[int, Label] = {}
+        self.ledger: Path | None = None
         self._positions = {name: position for position, name in enumerate(names or ())}
 
     def set_classes(self, classes: Sequence[str] | None) -> None:
@@ -55,6 +60,11 @@ class Pool:
         """The positions of the samples that can be picked."""
         return (self.cycles == _UNLABELED).nonzero().flatten()
 
+    @property
+    def reserved(self) -> Tensor:
+        """The positions of the samples that are kept out of training and selection."""
+        return (self.cycles == _RESERVED).nonzero().flatten()
+
     def ids(self, positions: Tensor) -> list[SampleId]:
         """What oracles and the ledger call the samples at these positions."""
         listed = positions.tolist()
@@ -66,15 +76,23 @@ class Pool:
             return self._positions.get(sample)
         return sample if 0 <= sample < len(self) else None
 
+    def positions(self, ids: Iterable[SampleId]) -> Tensor:
+        """Where those of the samples are that are there."""
+        found = map(self.position, ids)
+        return torch.tensor([each for each in found if each is not None], dtype=torch.int64)
+
     def add(self, labels: Mapping[int, Label], cycle: int) -> None:
         if (self.cycles[list(labels)] == _RESERVED).any():
             raise ValueError("Some of these labels are of samples that are held out for testing.")
         self.labels.update(labels)
         self.cycles[list(labels)] = cycle
 
-    def clear(self) -> None:
-        self.labels.clear()
-        self.cycles.clamp_(max=_UNLABELED)
+    def remove(self, positions: Sequence[int]) -> None:
+        """Forget these samples' labels, if they have any."""
+        for position in positions:
+            self.labels.pop(position, None)
+            self.validation.pop(position, None)
+        self.cycles[list(positions)] = self.cycles[list(positions)].clamp(max=_UNLABELED)
 
     def reserve(self, positions: Tensor) -> None:
         """Keep these samples out of training and selection."""
@@ -87,33 +105,27 @@ class Pool:
             return torch.tensor(labels, dtype=torch.int64)
         return None
 
-    def encode(self, value: Any, class_count: int | None = None) -> Label:
+    def encode(self, value: Any, class_count: int | None = None, counted: bool = False) -> Label:
         """Turn a class name, number or array into a label, or say why it is none.
 
         Args:
             value: what an oracle or a dataset gave.
             class_count: how many classes the network tells apart, if labels are classes.
+            counted: whether a whole number is sure to count classes, as a dataset's target does.
+                Otherwise it is refused if it is also the name of another class.
         """
         if isinstance(value, str):
             return self._class_named(value, class_count)
         if isinstance(value, int):
-            return self._class_numbered(int(value), class_count)
+            return self._class_numbered(int(value), class_count, counted)
         array = value.detach().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
         if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
             raise ValueError(f"{value!r} is not a class, a finite number or an array of them")
         if array.ndim == 0 and (class_count is not None or array.dtype.kind != "f"):
             if array != int(array):
                 raise ValueError(f"{value!r} is not a class number")
-            return self._class_numbered(int(array), class_count)
+            return self._class_numbered(int(array), class_count, counted)
         return torch.from_numpy(array.copy())
-
-    def decode(self, label: Label) -> Label | str:
-        """The label with its class number replaced by the name, where that is unambiguous."""
-        if isinstance(label, int) and self.classes:
-            # Where two classes share a name, as in ImageNet, the name identifies neither.
-            name = self.classes[label]
-            return name if self._class_names.number(name) == label else label
-        return label
 
     def _class_named(self, name: str, class_count: int | None) -> int:
         if self.classes is None:
@@ -127,7 +139,9 @@ class Pool:
             raise ValueError(f"unknown class {name!r}; the classes are {brief(self.classes)}")
         return number
 
-    def _class_numbered(self, number: int, class_count: int | None) -> int:
+    def _class_numbered(self, number: int, class_count: int | None, counted: bool) -> int:
+        if self.classes and not counted:
+            check_class_number(number, self.classes)
         count = len(self.classes) if self.classes else class_count
         if count is not None and not 0 <= number < count:
             raise ValueError(f"unknown class {number}; the classes are 0 to {count - 1}")

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from al_lightning.core.task import Multiclass, Task
+from al_lightning.core.text import brief
 
 
 @dataclass(frozen=True)
@@ -56,3 +60,22 @@ def broken_rows(values: Tensor) -> list[int]:
     if values.sum().isfinite():  # one pass and no copy, for the usual case
         return []
     return (~values.isfinite()).reshape(len(values), -1).any(1).nonzero().flatten().tolist()
+
+
+def checked_features(values: Any, name: str, width: int | None = None) -> Tensor:
+    """A user's array or tensor as float32 rows on the CPU."""
+    try:
+        rows = values if torch.is_tensor(values) else torch.from_numpy(np.array(values, np.float32))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{name} must be an array of numbers, with a row of features for each sample, not a "
+            f"{type(values).__name__} of other things."
+        ) from None
+    rows = rows.detach().float().cpu()
+    if rows.ndim != 2 or 0 in rows.shape or rows.shape[1] != (width or rows.shape[1]):
+        raise ValueError(
+            f"{name} must have shape (samples, {width or 'width'}), not {tuple(rows.shape)}."
+        )
+    if broken := broken_rows(rows):
+        raise ValueError(f"{name} has NaN or infinite values in rows {brief(broken)}.")
+    return rows

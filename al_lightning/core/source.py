@@ -1,14 +1,17 @@
 """What the loop asks of a datamodule."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
 
+from al_lightning.core.catalog import Catalog
 from al_lightning.core.pool import Label, Pool
 from al_lightning.core.task import Task
+
+Outline = list[tuple[str, str | None]]
+"""Some keys and marks, by which to tell a set of samples from another."""
 
 
 @runtime_checkable
@@ -30,12 +33,12 @@ class Source(Protocol):
     def reveal(self, positions: list[int]) -> list[Label]:
         """The dataset's own targets, for samples that are being bought."""
 
-    def fingerprints(self, positions: list[int]) -> list[float]:
-        """A number for each sample's content, by which a ledger knows its pool."""
-
     @property
-    def folder(self) -> Path | None:
-        """Where the files are, if ids are relative paths."""
+    def catalog(self) -> Catalog:
+        """The content behind each id of the pool."""
+
+    def outlines(self) -> dict[str, Outline]:
+        """Of the `pool` and of each held-out set."""
 
     def picture(self, position: int) -> Any:
         """A PIL image to show to people, or None if the sample is not one."""

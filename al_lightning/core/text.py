@@ -31,3 +31,17 @@ class Names:
     def number(self, name: str) -> int | None:
         found = self.candidates(name)
         return found[0] if len(found) == 1 else None
+
+
+def check_class_number(number: int, classes: Sequence[str]) -> None:
+    """Refuse a number that counts to no class, or that is also the name of another one."""
+    if not 0 <= number < len(classes):
+        as_text = f", or write the name as text, '{number}'" * (str(number) in classes)
+        raise ValueError(
+            f"unknown class {number}; the classes are 0 to {len(classes) - 1}{as_text}"
+        )
+    if str(number) in classes and classes[number] != str(number):
+        raise ValueError(
+            f"{number} could be the class named '{number}', or number {number}, which is "
+            f"{classes[number]!r}; give class names as text"
+        )

@@ -1,93 +1,99 @@
-"""Reading the files in which labels come back."""
+"""Adding answers to a ledger, which is the only way that a label comes, changes or goes."""
 
-import json
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from sqlite3 import Connection
+from typing import Any, NamedTuple
 
-from al_lightning.core.files import check_size
-from al_lightning.labels.sheets import ID_COLUMNS, LABEL_COLUMNS, read_sheet, read_text
-
-MOST_BYTES = 200_000_000
-SKIP = "(skip)"
+from al_lightning.core.catalog import SampleId
+from al_lightning.labels import samples
+from al_lightning.labels.changes import Changes
+from al_lightning.labels.classes import Classes
+from al_lightning.labels.schema import chunks, select_in
+from al_lightning.labels.votes import OWNER, Kind, Outcome, Vote, outcome
 
 
 class Answer(NamedTuple):
-    place: str
-    """Where in the file it is, for messages."""
-    sample: str
-    choices: list[str]
-    outcome: Literal["labeled", "skipped", "empty", "untouched"]
-    declares_class: bool = False
-    round: str = ""
-    """The number of the request that it answers, where the file says."""
+    sample: int
+    """Its row in the table `samples`."""
+    name: SampleId
+    kind: Kind
+    label: Any
+    """As it is stored."""
+    author: str = OWNER
+    time: str = ""
+    """When it was given; empty for now."""
+    source: str = ""
 
 
-def read_answers(path: Path) -> tuple[list[Answer], str]:
-    """The answers in a sheet or a Label Studio export, and a name for where they come from."""
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    check_size(path, MOST_BYTES)
-    if path.suffix.lower() != ".json":
-        rows = read_sheet(path)
-        exported = bool(rows) and "annotation_id" in rows[0][1]
-        return [
-            _flat(f"row {number}", cells) for number, cells in rows
-        ], "Label Studio" if exported else path.name
-    try:
-        records = json.loads(read_text(path))
-        answers = [
-            each for number, record in enumerate(records, 1) for each in _task(number, record)
-        ]
-    except json.JSONDecodeError as error:
-        raise ValueError(f"{path} is not valid JSON: {error}.") from None
-    except (AttributeError, KeyError, TypeError, RecursionError):
-        raise ValueError(
-            f"{path} is not a Label Studio export, which is a list of tasks."
-        ) from None
-    return answers, "Label Studio"
+def now(db: Connection) -> str:
+    """Later than every answer on record, even if the clock has been set back."""
+    time = datetime.now(UTC)
+    if last := db.execute("SELECT recorded FROM answers ORDER BY id DESC LIMIT 1").fetchone():
+        time = max(time, datetime.fromisoformat(last[0]) + timedelta(microseconds=1))
+    return time.isoformat(timespec="microseconds")
 
 
-def _first(record: dict[str, Any], names: tuple[str, ...]) -> Any:
-    return next((record[name] for name in names if record.get(name) is not None), "")
-
-
-def _flat(place: str, record: dict[str, Any]) -> Answer:
-    """A row of a sheet, or a record of JSON-MIN. The `suggestion` column is never read."""
-    label = _first(record, LABEL_COLUMNS)
-    if isinstance(label, str) and label.startswith('{"choices"'):
-        label = json.loads(label)
-    choices = (
-        label["choices"] if isinstance(label, dict) else [str(label)] * bool(str(label).strip())
+def histories(db: Connection, rows: Iterable[int]) -> dict[int, list[Answer]]:
+    """Each sample's answers, oldest first. A time in the future counts as that of its arrival."""
+    query = (
+        "SELECT sample, name, kind, label, author, time, source FROM answers "
+        "WHERE sample IN ({}) ORDER BY sample, MIN(time, recorded), id"
     )
-    outcome: Any = "labeled" if choices else "empty" if record.get("annotation_id") else "untouched"
-    if [choice.strip().lower() for choice in choices] == [SKIP]:
-        choices, outcome = [], "skipped"
-    declared = str(record.get("new_class", "")).strip().lower() == "yes"
-    return Answer(
-        place,
-        str(_first(record, ID_COLUMNS)),
-        choices,
-        outcome,
-        declared,
-        str(record.get("al_round", "")),
-    )
+    found: dict[int, list[Answer]] = defaultdict(list)
+    for each in select_in(db, query, rows):
+        found[each[0]].append(Answer._make(each))
+    return found
 
 
-def _task(number: int, task: dict[str, Any]) -> Iterator[Answer]:
-    """Predictions and drafts are not answers."""
-    place = f"task {task.get('id', number)}"
-    if not isinstance(task.get("data"), dict):
-        yield _flat(place, task)
+def votes_of(history: Iterable[Answer], classes: Classes) -> list[Vote]:
+    return [Vote(each.kind, classes.current(each.label), each.author) for each in history]
+
+
+def add_answers(
+    db: Connection,
+    answers: Sequence[Answer],
+    source: str,
+    changes: Changes,
+    round_number: int | None = None,
+) -> None:
+    """Record them, bring their samples' labels up to date, and note in `changes` what that did."""
+    if not answers:
         return
-    sample, asked_in = str(_first(task["data"], ID_COLUMNS)), str(task["data"].get("al_round", ""))
-    if not task.get("annotations"):
-        yield Answer(place, sample, [], "untouched")
-    for annotation in task.get("annotations") or ():
-        if annotation.get("was_cancelled"):
-            yield Answer(place, sample, [], "skipped", round=asked_in)
-            continue
-        results = [each for each in annotation["result"] if each.get("type") == "choices"]
-        ours = [each for each in results if each.get("from_name") in LABEL_COLUMNS] or results
-        choices = [str(choice) for each in ours for choice in each["value"]["choices"]]
-        yield Answer(place, sample, choices, "labeled" if choices else "empty", round=asked_in)
+    time = now(db)
+    db.executemany(
+        "INSERT INTO answers SELECT NULL, id, ?, ?, ?, ?, ?, ?, ?, COALESCE(?, request, ?), "
+        "request FROM samples WHERE id = ?",
+        (
+            (*each[1:5], each.time or time, time, source, round_number, latest, each.sample)
+            for latest in [samples.latest_round(db)]
+            for each in answers
+        ),
+    )
+    new: dict[int, list[Answer]] = defaultdict(list)
+    for each in answers:
+        new[each.sample].append(each)
+    recount(db, new, changes, new)
+
+
+def recount(
+    db: Connection,
+    rows: Iterable[int],
+    changes: Changes,
+    new: dict[int, list[Answer]] | None = None,
+) -> None:
+    """Apply the rules to these samples, of which some may have `new` answers."""
+    classes = Classes.load(db)
+    for chunk in chunks(rows):
+        answered, updates = histories(db, chunk), []
+        query = "SELECT id, name, state, label FROM samples WHERE id IN ({})"
+        for row, name, *before in select_in(db, query, chunk):
+            after = outcome(votes_of(answered[row], classes))
+            if classes.is_retired(after.label):
+                after = Outcome("retired", after.label)
+            if [*after] != before:
+                updates.append((*after, row))
+            said = votes_of(new[row], classes) if new else []
+            changes.note(name, Outcome(*before), after, said, classes)
+        db.executemany("UPDATE samples SET state = ?, label = ? WHERE id = ?", updates)

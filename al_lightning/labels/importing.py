@@ -1,152 +1,180 @@
 """Taking a file of answers into a ledger: all of it or none, and only once."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from difflib import get_close_matches
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from al_lightning.core.files import content_digest
-from al_lightning.core.text import Names, brief, loosen
-from al_lightning.labels.answers import Answer, read_answers
-from al_lightning.labels.ledger import Ledger
-from al_lightning.labels.matching import Resolver
-from al_lightning.labels.sheets import spellings
-from al_lightning.labels.standing import Key, Standing
+from al_lightning.core.catalog import Catalog, SampleId
+from al_lightning.core.files import check_size, content_digest
+from al_lightning.core.text import brief
+from al_lightning.labels import samples
+from al_lightning.labels.answers import histories, votes_of
+from al_lightning.labels.changes import Changes
+from al_lightning.labels.classes import Classes
+from al_lightning.labels.database import Database
+from al_lightning.labels.files import Known, LabelFile, Row, read_labels, spellings
+from al_lightning.labels.files.limits import MOST_BYTES
+from al_lightning.labels.matching import SAY_WHICH, Match, Matcher
+from al_lightning.labels.news import Claim, News
+from al_lightning.labels.schema import chunks
+from al_lightning.labels.sheet_memory import SheetFile
+from al_lightning.labels.votes import OWNER
+from al_lightning.labels.whereabouts import follow_unkeyed
 
 _PROBLEMS_SHOWN = 20
 
 
-class Imported(NamedTuple):
-    taken: int
-    corrected: int
-    known: int
-    """Answers that the ledger had already seen."""
-    skipped: int
-    empty: int
-    """Submitted with no class; they stay pending."""
-    pending: int
-    new_classes: list[str]
+class Options(NamedTuple):
+    """How to read a file.
 
-    def __str__(self) -> str:
-        counts = (
-            f"{self.taken} new labels, {self.corrected} corrections, {self.known} already known, "
-            f"{self.skipped} skipped, {self.empty} empty; {self.pending} pending"
-        )
-        return counts + (f". New classes: {brief(self.new_classes)}" if self.new_classes else "")
-
-
-def import_answers(
-    ledger: Ledger, path: Path, images: Path | None, new_classes: Sequence[str] = ()
-) -> Imported:
-    """Record the answers in `path`, or raise ValueError with each faulty row and record nothing.
-
-    Args:
-        ledger: where they go.
-        path: a sheet or a Label Studio export.
-        images: the pool's folder, if ids are paths.
+    Attributes:
+        by: the author of the rows that name none; by default, the project's owner.
         new_classes: names that answers may use besides the ledger's classes.
+        encoding: of a text file, if it is not to be detected.
+        current_names: take each name for the sample that has it now, whatever it meant before.
     """
-    answers, source = read_answers(path)
-    digest = content_digest(path)
-    with ledger.transaction(write=True):
-        standing = Standing(ledger)
-        declared = [spellings(c.strip())[0] for a in answers if a.declares_class for c in a.choices]
-        classes = with_new_classes(standing.classes, [*new_classes, *declared])
-        outcomes = _checked(answers, Resolver(standing, images), classes, path)
-        counts = _record(ledger, standing, outcomes, source, digest)
-        if added := classes[len(standing.classes) :]:
-            ledger.update_settings(classes=classes)
-        pending = len(Standing(ledger).pending)
-    names = ("taken", "corrected", "known", "skipped", "empty")
-    return Imported(**{name: counts[name] for name in names}, pending=pending, new_classes=added)
+
+    by: str | None = None
+    new_classes: Sequence[str] = ()
+    encoding: str | None = None
+    current_names: bool = False
 
 
-def with_new_classes(classes: Sequence[str], names: Sequence[str]) -> list[str]:
-    """New names go to the end, so no class changes its number."""
-    extended = list(classes)
-    for name in map(str.strip, names):
-        if name and loosen(name) not in map(loosen, extended):
-            extended.append(name)
-    return extended
+def sheet_file(path: Path, ledger: Database) -> SheetFile:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {path}.")
+    if path.is_dir():
+        return SheetFile(path, ledger.path, None)
+    check_size(path, MOST_BYTES)
+    return SheetFile(path, ledger.path, content_digest(path))
 
 
-class _Outcome(NamedTuple):
-    sample: Key
-    label: str | None
-    skipped: bool
+def import_answers(ledger: Database, catalog: Catalog, path: Path, options: Options) -> Changes:
+    """Record the answers in `path`, or raise ValueError with its faulty rows and record nothing."""
+    file = sheet_file(path, ledger)
+    follow_unkeyed(ledger, catalog)
+    with ledger.transaction() as db:
+        classes = Classes.load(db)
+        author = (options.by or "").strip() or file.former_author(db) or OWNER
+    # Images may have to be decoded, so the file is read before other writers are shut out.
+    reading = _Reading(path, ledger, classes, author)
+    reading.new_classes += classes.add(options.new_classes)
+    matcher = Matcher(ledger, catalog, file, options.current_names)
+    known = Known(lambda text: reading.class_named(text) is not None, matcher.is_sample)
+    labels = read_labels(path, known, options.encoding)
+    claims = reading.claims(labels, matcher)
+    marks = catalog.marks(each.name for each in claims)
+    changes = reading.changes
+    changes.notes += labels.notes
+    with ledger.transaction(write=True) as db:
+        classes = Classes.load(db)
+        changes.new_classes = classes.add(reading.new_classes)
+        classes.save(db)
+        if disagreements := News(db, file, author, labels.source, changes).record(claims, marks):
+            raise _refusal(path, disagreements)
+        changes.pending = samples.count(db, samples.PENDING)
+    return changes
 
 
-def _checked(
-    answers: list[Answer], resolve: Resolver, classes: list[str], path: Path
-) -> dict[Key, _Outcome]:
-    names, problems = Names(classes), []
-    given: dict[Key, list[tuple[Answer, _Outcome]]] = defaultdict(list)
-    for answer in answers:
-        if answer.outcome == "untouched":
-            continue
-        try:
-            label = _class_of(answer, classes, names)
-            sample, key = resolve(answer, label)
-            given[key].append((answer, _Outcome(sample, label, answer.outcome == "skipped")))
-        except ValueError as error:
-            problems.append(f"{answer.place}: {error}")
-    for each in given.values():
-        labeled = [(answer.place, said) for answer, said in each if said.label is not None]
-        if len({said.label for _, said in labeled}) > 1:
-            samples = " and its copy ".join(dict.fromkeys(repr(said.sample) for _, said in labeled))
-            claims = ", ".join(f"{place} says {said.label!r}" for place, said in labeled)
-            problems.append(f"the answers for {samples} disagree: {claims}")
-    if problems:
-        more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] * (len(problems) > _PROBLEMS_SHOWN)
-        raise ValueError(
-            "\n  ".join([f"Nothing was imported from {path}:", *problems[:_PROBLEMS_SHOWN], *more])
-        )
-    # A label outranks a skip, and a skip an empty answer.
-    return {
-        key: max(
-            (said for _, said in each), key=lambda said: (said.label is not None, said.skipped)
-        )
-        for key, each in given.items()
-    }
+class _Reading:
+    """Turns rows into claims, and gathers what is wrong with the others."""
 
+    def __init__(self, path: Path, ledger: Database, classes: Classes, author: str) -> None:
+        self.path, self.ledger, self.classes, self.author = path, ledger, classes, author
+        self.changes, self.new_classes = Changes(), list[str]()
+        self.class_named = cache(self._class_named)
+        self._problems: list[str] = []
+        self._faulty = 0
 
-def _class_of(answer: Answer, classes: list[str], names: Names) -> str | None:
-    if len(answer.choices) > 1:
-        raise ValueError(f"{answer.sample!r} has several classes, {brief(answer.choices)}")
-    if not answer.choices:
-        return None
-    for spelling in spellings(choice := answer.choices[0].strip()):
-        if (number := names.number(spelling)) is not None:
-            return classes[number]
-    close = get_close_matches(choice, classes, 1)
-    hint = f"did you mean {close[0]!r}?" if close else f"the classes are {brief(classes)}."
-    raise ValueError(f"unknown class {choice!r}; {hint} To add a class, import with --new-classes.")
+    def claims(self, file: LabelFile, matcher: Matcher) -> list[Claim]:
+        claims, reused, shared = [], [], dict[str, str]()
+        for chunk in chunks(self._answered(file.rows)):
+            for row, match in zip(chunk, matcher(chunk), strict=True):
+                label = self.class_named(row.choices[0]) if row.choices else None
+                if isinstance(match, ValueError) or len(row.choices) > (label is not None):
+                    self._note_fault(row, match)
+                    continue
+                by, request = row.by or self.author, row.request
+                claim = Claim(
+                    match.key,
+                    match.name,
+                    label,
+                    shared.setdefault(by, by),
+                    row.time,
+                    shared.setdefault(request, request),
+                    row.decides,
+                    row.validation,
+                    row.place,
+                )
+                if match.predecessors:
+                    reused.append((claim, match))
+                else:
+                    claims.append(claim)
+        claims += self._unless_old(reused)
+        if self._problems:
+            hint = f"It was read as {file.encoding}; --encoding names another encoding."
+            raise _refusal(self.path, self._problems, self._faulty, hint * bool(file.encoding))
+        return claims
 
+    def _answered(self, rows: Iterable[Row]) -> Iterable[Row]:
+        for row in rows:
+            if row.declares_class and row.choices and self.class_named(row.choices[0]) is None:
+                self.new_classes += self.classes.add(spellings(row.choices[0].strip())[:1])
+                self.class_named.cache_clear()
+            self.changes.empty += row.outcome == "empty"
+            if row.outcome in ("labeled", "skipped"):
+                yield row
 
-def _record(
-    ledger: Ledger, standing: Standing, outcomes: dict[Key, _Outcome], source: str, digest: str
-) -> Counter[str]:
-    # An old file, or an old row in a longer one, must not undo a correction made since.
-    seen, same_file = ledger.answers_seen(source), bool(ledger.answers_seen(digest))
-    last_cycle = max(standing.requests, default=0)
-    counts: Counter[str] = Counter()
-    for key, (sample, label, skipped) in outcomes.items():
-        current = standing.labels.get(key)
-        if label is None:
-            counts["skipped" if skipped else "empty"] += 1
-            if skipped and current is None:
-                ledger.record_skipped([key])
-        elif current is not None and (same_file or label in (current.label, seen.get(key))):
-            counts["known"] += 1
-        else:
-            counts["taken" if current is None else "corrected"] += 1
-            cycle = standing.requested.get(key, (sample, last_cycle))[1]
-            ledger.record(
-                {sample: label}, cycle, source, None if key == sample else {sample: str(key)}
+    def _class_named(self, text: str) -> str | None:
+        return next((s for s in spellings(text.strip()) if self.classes.find(s) is not None), None)
+
+    def _note_fault(self, row: Row, match: Match | ValueError) -> None:
+        self._faulty += 1
+        if len(self._problems) >= _PROBLEMS_SHOWN:  # a hint for each misspelling would take long
+            return
+        fault = str(match)
+        if len(row.choices) > 1:
+            fault = f"{row.sample!r} has several classes, {brief(row.choices)}"
+        elif row.choices and self.class_named(row.choices[0]) is None:
+            hint = self.classes.unknown(row.choices[0].strip())
+            fault = f"{hint} To add a class, import with --new-classes."
+        self._problems.append(f"{row.place}: {fault}")
+
+    def _unless_old(self, reused: list[tuple[Claim, Match]]) -> list[Claim]:
+        """Of rows whose names have passed to other samples, those that are about the new ones.
+
+        An old file shows itself by saying of each name what was said of the sample that had it.
+        """
+        classes, old, new = self.classes, list[Claim](), list[Claim]()
+        with self.ledger.transaction() as db:
+            answers = histories(db, {s.row for _, match in reused for s in match.predecessors})
+            labels = {s.key: s.label for s in samples.having(db, "key", (c.key for c, _ in reused))}
+        for claim, match in reused:
+            label = claim.label and classes.current(classes.find(claim.label))
+            said = [v.label for s in match.predecessors for v in votes_of(answers[s.row], classes)]
+            if label is not None and label == labels.get(claim.key):
+                self.changes.known += 1
+            else:
+                (old if label in said else new).append(claim)
+        if new and (old or any(match.continued for _, match in reused)):
+            self._problems.append(f"{_reused(old + new)}, and it could mean either. {SAY_WHICH}")
+        elif old:
+            self.changes.known += len(old)
+            self.changes.notes.append(
+                f"Left out as old answers: {_reused(old)}, and its labels are those of the earlier "
+                f"ones. {SAY_WHICH}"
             )
-    labels = {key: said.label for key, said in outcomes.items() if said.label is not None}
-    if labels and not same_file:
-        ledger.note_answers_seen(source, labels)
-        ledger.note_answers_seen(digest, {"file": source})
-    return counts
+        return new
+
+
+def _reused(claims: list[Claim]) -> str:
+    names: list[SampleId] = [each.name for each in claims]
+    return f"the file's names {brief(names)} have passed from one sample to another"
+
+
+def _refusal(path: Path, problems: list[str], count: int = 0, hint: str = "") -> ValueError:
+    more = max(count, len(problems)) - _PROBLEMS_SHOWN
+    lines = [*islice(problems, _PROBLEMS_SHOWN), f"and {more} more" * (more > 0), hint]
+    return ValueError("\n  ".join([f"Nothing was imported from {path}:", *filter(None, lines)]))

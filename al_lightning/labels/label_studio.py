@@ -1,15 +1,13 @@
-"""Label Studio's formats: tasks and their config going in, and image addresses coming back."""
+"""For Label Studio: the tasks and the config that go in."""
 
 import json
-import re
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qs, quote, unquote, urlsplit
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
-if TYPE_CHECKING:
-    from al_lightning.labels.requests import Item
+from al_lightning.labels.requests import Item, Request
 
 CONTROL = "label"
 # A project prefills only from the first version that it was given, so this never changes.
@@ -31,15 +29,17 @@ def config(classes: Sequence[str]) -> str:
     )
 
 
-def tasks(items: Sequence["Item"], root: Path, round_number: int) -> str:
+def tasks(items: Sequence[Item], root: Path, request: Request) -> str:
     """Images are served from below the parent of `root`, as a storage cannot be the top itself."""
     listed: list[dict[str, Any]] = []
     for item in items:
-        address = quote(f"{root.name}/{item.renamed or item.sample}")
+        address = quote(f"{root.name}/{item.now}")
         data = {
             "image": f"/data/local-files/?d={address}",
             "sample_id": item.sample,
-            "al_round": round_number,
+            "al_round": request.number + 1,
+            "al_request": request.id,
+            "al_key": item.key,
         }
         listed.append({"data": data})
         if item.suggestion is not None:
@@ -61,19 +61,3 @@ def settings(root: Path) -> str:
         f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT set to {root.parent}\n"
         f"Add a Local Files storage for {root} to its project, and do not sync it."
     )
-
-
-def path_in(address: str) -> tuple[str, bool]:
-    """The path behind an image's address, and whether an upload has cost it its folder."""
-    if "/data/local-files/?" in address:
-        return parse_qs(urlsplit(address).query).get("d", [""])[0], False
-    if "/data/upload/" in address:
-        address = PurePosixPath(unquote(urlsplit(address).path)).name
-    if uploaded := re.fullmatch(r"[0-9a-f]{8}-([^/]+)", address):
-        return uploaded[1], True
-    return address, False
-
-
-def uploaded_name(path: str) -> str:
-    """What is left of a file's name after an upload."""
-    return re.sub(r"[^-\w.]", "", PurePosixPath(path).name.strip().replace(" ", "_"))

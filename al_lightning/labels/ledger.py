@@ -1,226 +1,212 @@
-"""The SQLite file that holds a run's labels. No label in it is ever changed or removed."""
+"""The ledger, as users read and correct it."""
 
-import io
 import json
-import os
-import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from datetime import UTC, datetime
-from pathlib import Path
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"ALLG")
-
-# `sample` and `label` have no declared type, so SQLite keeps 7 and "007" apart.
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS requests (
-    cycle INTEGER PRIMARY KEY, samples TEXT NOT NULL, validation TEXT, contents TEXT, time TEXT
-);
-CREATE TABLE IF NOT EXISTS labels (
-    sample NOT NULL, label, cycle INTEGER, source TEXT, time TEXT, content TEXT
-);
-CREATE TABLE IF NOT EXISTS skips (key PRIMARY KEY, time TEXT);
-CREATE TABLE IF NOT EXISTS seen (source TEXT, key, label TEXT, PRIMARY KEY (source, key));
-CREATE TABLE IF NOT EXISTS models (labels INTEGER PRIMARY KEY, predictions TEXT);
-CREATE TABLE IF NOT EXISTS rejected (cycle INTEGER, samples TEXT, reply TEXT, time TEXT);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-
-
-class LedgerError(ValueError):
-    """The ledger cannot be read or written, or belongs to something else."""
+from al_lightning.core.catalog import Catalog, Labels, SampleId
+from al_lightning.labels import samples
+from al_lightning.labels.answers import histories, recount, votes_of
+from al_lightning.labels.changes import Changes
+from al_lightning.labels.classes import Classes
+from al_lightning.labels.database import Database
+from al_lightning.labels.requests import Request, read_requests
+from al_lightning.labels.samples import Sample
+from al_lightning.labels.schema import unpack
+from al_lightning.labels.teaching import samples_meant, teach
+from al_lightning.labels.validation import read_models
+from al_lightning.labels.votes import Kind, votes_that_count
+from al_lightning.labels.whereabouts import as_of_now, catalog_of
 
 
 class Entry(NamedTuple):
-    """One answer. A later entry for the same sample corrects an earlier one."""
+    """One answer, as it was given."""
 
-    sample: int | str
+    sample: SampleId
+    """The sample's id at the time."""
     label: Any
+    """None for a skip, and for a mask that stays in the dataset."""
     cycle: int
+    """The number of the round, from 0."""
     source: str
     time: str
-    content: str | None = None
-    """A digest of the image file, in a project of the command line."""
-
-    @property
-    def key(self) -> int | str:
-        return self.content or self.sample
-
-
-class Request(NamedTuple):
-    samples: list[Any]
-    validation: list[Any]
-    """Those of the samples that were drawn at random, to measure with and not to train on."""
-    contents: dict[str, str]
-
-    def key(self, sample: Any) -> int | str:
-        return self.contents.get(sample, sample)
+    """When it was given, in UTC."""
+    content: str
+    """The sample's key."""
+    by: str
+    """Its author; empty for the project's owner and for an oracle."""
+    request: str | None
+    """The id of the request that it answers, if there was one."""
+    kind: Kind
 
 
-class Ledger:
-    """A run's requests and labels. Each write is one transaction, on disk when it returns."""
+class Ledger(Database):
+    """The SQLite file that holds a project's requests and answers.
 
-    def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
-        self.path = Path(path).absolute()
-        self._open: sqlite3.Connection | None = None
-        if create:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-        elif not self.path.is_file():
-            raise LedgerError(f"There is no ledger at {self.path}.")
-        with self._transaction() as db:
-            if create and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                db.executescript(_SCHEMA)
-            if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                raise LedgerError(f"{self.path} is not an al_lightning ledger.")
-            if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-                raise LedgerError(f"{self.path} has format {version}; upgrade al_lightning.")
+    Answers are only added, and each write is on disk when it returns.
 
-    def labels(self) -> dict[int | str, Any]:
-        """Each sample's current label: a class name or number, or an array."""
-        return {entry.sample: entry.label for entry in self.entries()}
+    Args:
+        path: the file.
+        create: whether to make it if there is none.
+    """
 
-    def entries(self) -> list[Entry]:
-        """Every answer and correction, oldest first."""
-        with self._transaction() as db:
-            rows = db.execute("SELECT * FROM labels ORDER BY rowid").fetchall()
-        return [Entry(sample, _unpack(label), *rest) for sample, label, *rest in rows]
+    def labels(self) -> Labels:
+        """The label that stands for each sample, by the id that the sample has now.
+
+        A label is a class name, a number or an array. Files that are gone are left out, and of
+        several copies one is named. Pass the result itself as a datamodule's `labeled=`.
+        """
+        return self.labels_in(catalog_of(self))
+
+    def labels_in(self, catalog: Catalog) -> Labels:
+        labels, classes = Labels(self.path), self.class_table()
+        for each in self.samples_in(catalog, "state = 'labeled'"):
+            if not each.missing:
+                labels.add(each.sighting, unpack(classes.shown(each.label)), each.validation)
+        return labels
+
+    def samples_in(self, catalog: Catalog, condition: str = "1") -> list[Sample]:
+        with self.transaction() as db:
+            recorded = list(samples.where(db, condition))
+        return as_of_now(recorded, catalog)
 
     def record(
         self,
         labels: Mapping[Any, Any],
-        cycle: int,
-        source: str,
-        contents: Mapping[Any, str] | None = None,
-    ) -> None:
-        """Add labels, or correct earlier ones: all of them or none."""
-        time, contents = _now(), contents or {}
-        rows = [
-            (sample, _pack(label), cycle, source, time, contents.get(sample))
-            for sample, label in labels.items()
-        ]
-        with self._transaction() as db:
-            db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?)", rows)
+        cycle: int | None = None,
+        source: str = "review",
+        *,
+        by: str | None = None,
+    ) -> Changes:
+        """Add labels, or correct earlier ones: all of them or none.
+
+        Args:
+            labels: by present id. The label "(skip)" withdraws one.
+            cycle: the round to file them under; by default, that of their request.
+            source: a word on where they come from.
+            by: who says so. With no name they are the owner's, and correct everybody else's.
+        """
+        return self._record(labels, source, by, False, cycle)
+
+    def disputes(self) -> dict[SampleId, dict[str, Any]]:
+        """For each sample on which people tie, who says what. The owner's name is empty."""
+        found = self.samples_in(catalog_of(self), "state != 'labeled' AND state = 'disputed'")
+        with self.transaction() as db:
+            classes, answers = Classes.load(db), histories(db, [each.row for each in found])
+        return {
+            each.name: {
+                vote.author: unpack(classes.shown(vote.label))
+                for vote in votes_that_count(votes_of(answers[each.row], classes))
+                if vote.kind == "label"
+            }
+            for each in found
+            if not each.missing
+        }
+
+    def settle(self, labels: Mapping[Any, Any], by: str | None = None) -> Changes:
+        """Decide these samples as a reviewer, over the majority and over answers yet to come."""
+        return self._record(labels, "review", by, True, None)
+
+    def classes(self) -> list[str]:
+        """The names of those in use."""
+        return self.class_table().names
+
+    def class_table(self) -> Classes:
+        with self.transaction() as db:
+            return Classes.load(db)
+
+    def add_classes(self, *names: str) -> list[str]:
+        """Returns those that were new. A class's former name is not."""
+        with self.transaction(write=True) as db:
+            added = (classes := Classes.load(db)).add(names)
+            classes.save(db)
+        return added
+
+    def adopt_classes(self, names: Sequence[str]) -> list[str]:
+        """Add those of a script's classes that are new. Returns them, unless they are the first."""
+        classes = self.class_table()
+        if max(classes.adopt(names), default=-1) < (before := len(self.class_table())):
+            return []
+        with self.transaction(write=True) as db:
+            (classes := Classes.load(db)).adopt(names)
+            classes.save(db)
+        return [*map(classes.name, range(before, len(classes)))] if before else []
+
+    def rename_class(self, old: str, new: str) -> None:
+        """Sheets and scripts may go on using the old name."""
+        self._change_classes(lambda classes: classes.rename(old, new))
+
+    def merge_classes(self, name: str, into: str) -> Changes:
+        """Count all answers for one class, past and future, as answers for the other."""
+        return self._change_classes(lambda classes: classes.merge(name, into))
+
+    def retire_class(self, name: str) -> Changes:
+        """Stop offering the class, and leave its samples without a label."""
+        return self._change_classes(lambda classes: classes.retire(name))
+
+    def restore_class(self, name: str) -> Changes:
+        """Undo its merge or retirement. Its answers count for it again."""
+        return self._change_classes(lambda classes: classes.restore(name))
+
+    def entries(self) -> list[Entry]:
+        """Every answer, correction and skip, in the order in which they came."""
+        query = """
+            SELECT a.name, a.label, a.round, source, a.time, key, author, r.id, kind FROM answers a
+            JOIN samples s ON s.id = sample LEFT JOIN requests r ON r.number = a.request
+            ORDER BY recorded, a.id
+        """
+        with self.transaction() as db:
+            shown = Classes.load(db).shown
+            return [Entry(n, unpack(shown(label)), *rest) for n, label, *rest in db.execute(query)]
 
     def requests(self) -> dict[int, Request]:
-        """What was picked for each cycle so far."""
-        with self._transaction() as db:
-            rows = db.execute("SELECT * FROM requests ORDER BY cycle").fetchall()
-        return {cycle: Request(*map(json.loads, parts)) for cycle, *parts, _ in rows}
+        """What has been asked for, by the request's number."""
+        with self.transaction() as db:
+            return {each.number: each for each in read_requests(db)}
 
-    def record_request(self, request: Request, cycle: int) -> None:
-        with self._transaction() as db:
-            db.execute(
-                "INSERT INTO requests VALUES (?, ?, ?, ?, ?)", (cycle, *map(_json, request), _now())
-            )
+    def skipped(self) -> set[SampleId]:
+        """The ids of the samples that people declined to label."""
+        found = self.samples_in(catalog_of(self), "state != 'labeled' AND state = 'skipped'")
+        return {each.name for each in found if not each.missing}
 
-    def skipped(self) -> set[int | str]:
-        """The keys of the samples that someone declined to label."""
-        with self._transaction() as db:
-            return {key for (key,) in db.execute("SELECT key FROM skips")}
-
-    def record_skipped(self, keys: Sequence[int | str]) -> None:
-        with self._transaction() as db:
-            db.executemany(
-                "INSERT OR IGNORE INTO skips VALUES (?, ?)", [(key, _now()) for key in keys]
-            )
-
-    def answers_seen(self, source: str) -> dict[int | str, str]:
-        """What an imported source last said of each key, whether or not that was news."""
-        with self._transaction() as db:
-            return dict(db.execute("SELECT key, label FROM seen WHERE source = ?", (source,)))
-
-    def note_answers_seen(self, source: str, answers: Mapping[Any, str]) -> None:
-        with self._transaction() as db:
-            db.executemany(
-                "REPLACE INTO seen VALUES (?, ?, ?)", [(source, *each) for each in answers.items()]
-            )
-
-    def predictions(self) -> dict[int, dict[Any, Any]]:
-        """For each model, by its number of training labels, its class for each validation key."""
-        with self._transaction() as db:
-            rows = db.execute("SELECT * FROM models ORDER BY labels").fetchall()
-        return {labels: dict(json.loads(pairs)) for labels, pairs in rows}
-
-    def record_predictions(self, labels: int, predictions: Mapping[Any, Any]) -> None:
-        with self._transaction() as db:
-            db.execute(
-                "REPLACE INTO models VALUES (?, ?)", (labels, _json(list(predictions.items())))
-            )
+    def predictions(self) -> dict[int, dict[str, Any]]:
+        """For each model, by its number of training labels, its class for some samples' keys."""
+        with self.transaction() as db:
+            shown = Classes.load(db).shown
+            return {n: {k: shown(c) for k, c in each.items()} for n, each in read_models(db)}
 
     def rejected(self) -> list[tuple[list[Any], Any]]:
         """The (samples, reply) of each oracle reply that could not be used in full."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             rows = db.execute("SELECT samples, reply FROM rejected ORDER BY rowid").fetchall()
-        return [(json.loads(samples), json.loads(reply)) for samples, reply in rows]
+        return [(json.loads(ids), json.loads(reply)) for ids, reply in rows]
 
-    def record_rejected(self, samples: Sequence[int | str], reply: Any, cycle: int) -> None:
-        row = (cycle, _json(samples), _json(reply), _now())
-        with self._transaction() as db:
-            db.execute("INSERT INTO rejected VALUES (?, ?, ?, ?)", row)
+    def _record(
+        self, labels: Mapping[Any, Any], source: str, by: str | None, decides: bool, at: int | None
+    ) -> Changes:
+        labels = {as_id(sample): label for sample, label in labels.items()}
+        meant = samples_meant(self, catalog_of(self), labels)
+        with self.transaction(write=True) as db:
+            return teach(db, {meant[s]: v for s, v in labels.items()}, source, by, decides, at)
 
-    def settings(self) -> dict[str, Any]:
-        with self._transaction() as db:
-            return {name: json.loads(text) for name, text in db.execute("SELECT * FROM settings")}
-
-    def update_settings(self, **settings: Any) -> None:
-        rows = [(name, _json(value)) for name, value in settings.items()]
-        with self._transaction() as db:
-            db.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
-
-    @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[None]:
-        """Makes the calls inside it one transaction; `write` keeps other writers out meanwhile."""
-        with self._transaction() as db:
-            outer, self._open = self._open, db
-            try:
-                if not db.in_transaction:
-                    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield
-            finally:
-                self._open = outer
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        if self._open is not None:
-            yield self._open
-            return
-        # A connection for each use, since loader workers fork and must not inherit an open one.
-        try:
-            with closing(sqlite3.connect(self.path, timeout=60)) as db, db:
-                yield db
-        except sqlite3.Error as error:
-            raise LedgerError(f"Cannot use the ledger {self.path}: {error}.") from error
+    def _change_classes(self, change: Callable[[Classes], None]) -> Changes:
+        with self.transaction(write=True) as db:
+            classes, changes = Classes.load(db), Changes()
+            before = len(classes.in_use)
+            change(classes)
+            if len(classes.in_use) < min(before, 2):
+                raise ValueError("A project needs two or more classes. Add the new ones first.")
+            classes.save(db)
+            recount(db, [each.row for each in samples.where(db, "state != 'open'")], changes)
+        return changes
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, default=lambda odd: getattr(odd, "tolist", odd.__repr__)())
-
-
-def _pack(label: Any) -> Any:
-    if label is None or isinstance(label, int | str):
-        return label
-    import numpy as np  # only for array labels: reading classes should not wait for it
-
-    array = np.asarray(label)
-    if array.ndim == 0 and array.dtype.kind in "iuU":
-        return array.item()
-    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-    return buffer.getvalue()
-
-
-def _unpack(label: Any) -> Any:
-    if not isinstance(label, bytes):
-        return label
-    import numpy as np
-
-    return np.load(io.BytesIO(label))
+def as_id(sample: Any) -> SampleId:
+    """A plain id from NumPy's or torch's number, or from a relative Path."""
+    if isinstance(sample, str) or hasattr(sample, "as_posix"):
+        return str(sample) if isinstance(sample, str) else sample.as_posix()
+    try:
+        return operator.index(sample)
+    except TypeError:
+        raise ValueError(f"{sample!r} is not a sample's id.") from None

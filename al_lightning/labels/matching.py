@@ -1,112 +1,170 @@
-"""From the id that a file gives to the sample that it means. Nothing ambiguous is resolved."""
+"""From the rows of a label file to the samples that they mean. It never guesses between two."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from sqlite3 import Connection
+from typing import NamedTuple, TypeVar
 
-from al_lightning.core.files import content_digest, find_images
-from al_lightning.core.text import Names, brief
-from al_lightning.labels import label_studio
-from al_lightning.labels.answers import Answer
-from al_lightning.labels.sheets import spellings
-from al_lightning.labels.standing import Key, Standing
+from al_lightning.core.catalog import Catalog, SampleId, is_place_key
+from al_lightning.inputs.folder import Folder
+from al_lightning.labels import samples
+from al_lightning.labels.database import Database
+from al_lightning.labels.files import Row, SampleNames, position_in
+from al_lightning.labels.requests import asked_in, read_requests, was_asked_as
+from al_lightning.labels.samples import Sample
+from al_lightning.labels.sheet_memory import SheetFile
 
+T = TypeVar("T")
 
-class PathMatcher:
-    def __init__(self, paths: Iterable[str], folder_name: str) -> None:
-        self.paths, self.folder_name = list(paths), folder_name
-        self._whole = Names(self.paths)
-
-    @cached_property
-    def _base_names(self) -> Names:
-        return Names(path.rpartition("/")[2] for path in self.paths)
-
-    @cached_property
-    def _uploaded_names(self) -> Names:
-        return Names(map(label_studio.uploaded_name, self.paths))
-
-    def __call__(self, given: str) -> str:
-        for text in spellings(given):
-            if found := self._candidates(text):
-                if len(found) > 1:
-                    raise ValueError(
-                        f"{given!r} could be any of {brief([self.paths[n] for n in found])}"
-                    )
-                return self.paths[found[0]]
-        raise ValueError(f"unknown sample {given!r}" if given.strip() else "there is no sample id")
-
-    def _candidates(self, text: str) -> list[int]:
-        if found := self._whole.candidates(text):
-            return found
-        path, uploaded = label_studio.path_in(text.strip())
-        if uploaded:
-            return self._uploaded_names.candidates(label_studio.uploaded_name(path))
-        path = path.replace("\\", "/").removeprefix("./")
-        below_folder = f"/{path}".split(f"/{self.folder_name}/")
-        tails = [
-            path,
-            *(f"/{self.folder_name}/".join(below_folder[n:]) for n in range(1, len(below_folder))),
-        ]
-        for tail in tails:
-            if found := self._whole.candidates(tail):
-                return found
-        return [] if "/" in path else self._base_names.candidates(path)
+SAY_WHICH = (
+    "Answer in the request's own sheet or page, or in an export, which say which sample they mean. "
+    "If the names mean the files as they are now, import with --current-names."
+)
 
 
-class PositionMatcher:
-    def __init__(self, size: int) -> None:
-        self.size = size
+class Match(NamedTuple):
+    name: SampleId
+    key: str
+    predecessors: tuple[Sample, ...] = ()
+    """Other samples that were answered under this name, which the row might be about instead."""
+    continued: bool = False
+    """Whether this very sheet has spoken of one of those, and that is still in the pool."""
 
-    def __call__(self, given: str) -> int:
-        if not (given.strip().isdecimal() and int(given) < self.size):
-            raise ValueError(f"unknown sample {given!r}; ids run from 0 to {self.size - 1}")
-        return int(given)
+
+def name_matcher(ledger: Database, catalog: Catalog) -> Callable[[str], SampleId]:
+    """From an id as people write it to the one, present or former, that it fits."""
+    if isinstance(ids := catalog.ids, range):
+        return partial(position_in, size=len(ids))
+    with ledger.transaction() as db:
+        former = [name for (name,) in db.execute("SELECT name FROM names")]
+    folder = catalog.folder or Path(ledger.settings().get("images") or "")
+    return SampleNames(map(str, {*ids, *former}), folder.name)
 
 
-class Resolver:
-    """Finds the sample that an answer names, and the key of the image that it is about.
+class Matcher:
+    """A name can outlive its sample, as files are renamed or replaced. So a row goes by its key,
+    or else by its request, and only then by its name alone.
 
-    Where labels go by content, a name can outlive its image, as files are renamed or replaced.
+    Args:
+        current_names: take each name for the sample that has it now.
     """
 
-    def __init__(self, standing: Standing, images: Path | None) -> None:
-        self.standing, self.images = standing, images
-        self._on_record: dict[Key, list[Key]] = defaultdict(list)
-        labeled = {key: entry.sample for key, entry in standing.labels.items()}
-        for key, sample in (labeled | {k: s for k, (s, _) in standing.requested.items()}).items():
-            self._on_record[sample].append(key)
-        self._pending = set(standing.pending)
-        self._match: Callable[[str], Key]
-        if images is None:
-            self._match = PositionMatcher(standing.settings["pool"]["size"])
-        else:
-            present = find_images(images) if images.is_dir() else []
-            self._match = PathMatcher(
-                {*map(str, [*self._on_record, *labeled.values()]), *present}, images.name
-            )
+    def __init__(
+        self, ledger: Database, catalog: Catalog, file: SheetFile, current_names: bool
+    ) -> None:
+        self.ledger, self.catalog, self.file = ledger, catalog, file
+        self.current_names = current_names
+        self._requests: dict[str, dict[SampleId, Sample]] = {}
 
-    def __call__(self, answer: Answer, label: str | None) -> tuple[Key, Key]:
-        sample = self._match(answer.sample)
-        if self.images is None or not self.standing.settings.get("by_content"):
-            return sample, sample
-        request = (
-            self.standing.requests.get(int(answer.round) - 1) if answer.round.isdecimal() else None
+    def is_sample(self, text: str) -> bool:
+        try:
+            self._name(text)
+        except ValueError:
+            return False
+        return True
+
+    def __call__(self, rows: list[Row]) -> list[Match | ValueError]:
+        if rows and rows[0].file is not None:
+            return self._by_content([row.file for row in rows if row.file])
+        names = [_attempt(self._name, row.sample) for row in rows]
+        usable = {name for name in names if not isinstance(name, ValueError)}
+        self._present = self.catalog.keys(usable)
+        with self.ledger.transaction() as db:
+            self._ever_named = samples.ever_named(db, usable)
+            self._keyed = _on_record(db, {row.key for row in rows if row.key})
+            return [_attempt(self._match, db, *each) for each in zip(rows, names, strict=True)]
+
+    @cached_property
+    def _name(self) -> Callable[[str], SampleId]:
+        return name_matcher(self.ledger, self.catalog)
+
+    @cached_property
+    def _places(self) -> dict[str, SampleId]:
+        return {key: name for name, key in reversed(self.catalog.keys(self.catalog.ids).items())}
+
+    def _match(self, db: Connection, row: Row, name: SampleId | ValueError) -> Match:
+        keyed = None if self.current_names else self._keyed.get(row.key)
+        if isinstance(name, ValueError):
+            if keyed is None:
+                raise name
+            return Match(keyed.name, keyed.key)  # a spreadsheet may have mangled the name
+        present, earlier = self._present.get(name), self._ever_named.get(name, [])
+        if keyed is not None:
+            if keyed.key not in (present, *(each.key for each in earlier)):
+                raise ValueError(
+                    f"the row names {name!r}, but its al_key is that of {keyed.name!r}. Sort whole "
+                    "rows, or clear that cell"
+                )
+            return Match(name, keyed.key)
+        if not self.current_names and row.key != present:
+            if row.request and (asked := self._request(db, row.request).get(name)):
+                return Match(name, asked.key)
+            if row.key.startswith("k") and not is_place_key(present or "k"):
+                if row.key not in self._places:
+                    raise ValueError(
+                        f"the image that was {name!r} for this file is not in the pool"
+                    )
+                return Match(self._places[row.key], row.key)
+            if any(each.key != present for each in earlier):
+                return self._among(db, name, present, earlier)
+        if present is None:
+            raise ValueError(f"{name!r} is no longer in the folder, or cannot be read")
+        return Match(name, present)
+
+    def _among(
+        self, db: Connection, name: SampleId, present: str | None, earlier: list[Sample]
+    ) -> Match:
+        """For a name that has meant another sample than the one that has it now."""
+        pending = [s.key for s in earlier if s.state == "open" and was_asked_as(db, s, name)]
+        possible = pending or ([present] if present else [each.key for each in earlier])
+        answered = tuple(s for s in earlier if s.state != "open" and s.key not in possible)
+        continued = not pending and any(
+            self.file.speaks_of(db, each.row) and each.key in self._places for each in answered
         )
-        if request is not None and sample in request.contents:
-            return sample, request.key(sample)
-        earlier = self._on_record[sample]
-        if len(pending := [key for key in earlier if key in self._pending]) > 1:
-            raise ValueError(f"two different images named {sample!r} are pending")
-        repeated = [
-            k
-            for k in earlier
-            if k in self.standing.labels and self.standing.labels[k].label == label
-        ]
-        if pending or repeated:
-            return sample, (pending or repeated)[0]
-        if (path := self.images / str(sample)).is_file():
-            return sample, content_digest(path)
-        if not earlier:
-            raise ValueError(f"{sample!r} is no longer in the folder")
-        return sample, earlier[-1]
+        if len(possible) > 1:
+            raise ValueError(f"{name!r} has named {len(possible)} different samples. {SAY_WHICH}")
+        return Match(name, possible[0], answered, continued)
+
+    def _request(self, db: Connection, text: str) -> dict[SampleId, Sample]:
+        if text not in self._requests:
+            found = read_requests(db, "id = ?1 OR CAST(number + 1 AS TEXT) = ?1", text)
+            self._requests[text] = asked_in(db, found[0].number) if found else {}
+        return self._requests[text]
+
+    def _by_content(self, files: list[Path]) -> list[Match | ValueError]:
+        """For images that were sorted into folders, as copies or in the pool's own folder."""
+        pool = self.catalog.folder and self.catalog.folder.resolve()
+        if pool is None:
+            raise ValueError("Folders of images can be imported only if the pool is a folder too.")
+        paths = [file.parent.resolve() / file.name for file in files]
+        inside = {p: p.relative_to(pool).as_posix() for p in paths if p.is_relative_to(pool)}
+        own = self.catalog.keys(inside.values())
+        outside = [str(path) for path in paths if inside.get(path) not in own]
+        copies = Folder(Path(), names=outside).keys(outside)
+        with self.ledger.transaction() as db:
+            recorded = _on_record(db, copies.values())
+
+        def match(path: Path) -> Match:
+            if path in inside and inside[path] in own:
+                return Match(inside[path], own[inside[path]])
+            if (key := copies.get(str(path))) is None:
+                raise ValueError("it cannot be read as an image")
+            if key not in recorded and key not in self._places:
+                raise ValueError("no image in the pool has the same pixels")
+            return Match(recorded[key].name if key in recorded else self._places[key], key)
+
+        return [_attempt(match, path) for path in paths]
+
+
+def _on_record(db: Connection, keys: Iterable[str]) -> dict[str, Sample]:
+    keys = list(keys)
+    found = {str(each.first_key): each for each in samples.having(db, "first_key", keys)}
+    return found | {each.key: each for each in samples.having(db, "key", keys)}
+
+
+def _attempt(work: Callable[..., T], *arguments: object) -> T | ValueError:
+    try:
+        return work(*arguments)
+    except ValueError as error:
+        return error

@@ -1,14 +1,14 @@
 """An oracle whose answers come days later."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from al_lightning.labels.importing import Imported, import_answers
-from al_lightning.labels.ledger import Ledger
-from al_lightning.labels.requests import SHEET
+from al_lightning.core.catalog import Catalog
+from al_lightning.labels.database import LEDGER, Database
+from al_lightning.labels.importing import Options, import_answers, sheet_file
+from al_lightning.labels.request_files import SHEET
 
-LEDGER = "ledger.sqlite"
 INBOX = "answers"
 
 
@@ -16,7 +16,7 @@ class People:
     """Pass it as `oracle=`. The run writes its request into `folder`, and ends.
 
     Run the same script again once some answers are in. They can be typed into `request.csv`, put
-    into `answers/` as sheets or Label Studio exports, or taken by `al-lightning import`.
+    into `answers/` as label files of any kind, or taken by `al-lightning import`.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -26,8 +26,8 @@ class People:
     def ledger_path(self) -> Path:
         return self.folder / LEDGER
 
-    def collect(self, ledger: Ledger, images: Path | None) -> Sequence[tuple[Path, Imported]]:
-        """Import what has been left in the folder. Returns the files that held news."""
+    def collect(self, ledger: Database, catalog: Catalog) -> Iterator[str]:
+        """Import the files in the folder that are new or changed, and say what each did."""
         (self.folder / INBOX).mkdir(parents=True, exist_ok=True)
         # Office programs keep lock files beside an open sheet.
         inbox = [
@@ -35,7 +35,15 @@ class People:
             for path in (self.folder / INBOX).iterdir()
             if not path.name.startswith((".", "~$"))
         ]
-        sheets = [self.folder / SHEET, (self.folder / SHEET).with_suffix(".xlsx")]
-        files = sorted(filter(Path.is_file, sheets + inbox), key=lambda path: path.stat().st_mtime)
-        results = [(path, import_answers(ledger, path, images)) for path in files]
-        return [(path, counts) for path, counts in results if counts.taken or counts.corrected]
+        sheets = [(self.folder / SHEET).with_suffix(s) for s in (".csv", ".xlsx", ".xls", ".ods")]
+        for path in sorted(filter(Path.is_file, sheets + inbox), key=lambda p: p.stat().st_mtime):
+            file = sheet_file(path, ledger)
+            with ledger.transaction() as db:
+                author, digest = file.last_import(db) or (
+                    file.former_author(db, of_any_copy=True),
+                    None,
+                )
+            if digest != file.digest:
+                changes = import_answers(ledger, catalog, path, Options(by=author))
+                if changes.has_news:
+                    yield f"From {path}: {changes}"

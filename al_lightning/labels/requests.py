@@ -1,110 +1,87 @@
-"""Writing a request for people: a sheet, a labeling page, and Label Studio's tasks."""
+"""Requests on record: which samples were asked for, and under which names."""
 
-import base64
-import hashlib
-import io
-import json
-from collections.abc import Iterable, Iterator, Sequence
-from importlib import resources
-from pathlib import Path
-from typing import Any, NamedTuple
+import secrets
+from collections.abc import Sequence
+from sqlite3 import Connection
+from typing import NamedTuple
 
-from al_lightning.core.files import content_digest, write_whole
-from al_lightning.labels import label_studio
-from al_lightning.labels.answers import SKIP
-from al_lightning.labels.ledger import Request
-from al_lightning.labels.sheets import as_csv
+from al_lightning.core.catalog import SampleId
+from al_lightning.labels import samples
+from al_lightning.labels.samples import Sample
 
-SHEET, PAGE = "request.csv", "request.html"
-TASKS, CONFIG = "label-studio-tasks.json", "label-studio-config.xml"
-EARLIER = "earlier"
+
+class Request(NamedTuple):
+    samples: list[SampleId]
+    """Their ids at the time."""
+    validation: list[SampleId]
+    """Those of the samples that were drawn at random, to measure with and not to train on."""
+    number: int
+    """From 0. People see it counted from 1."""
+    id: str = ""
+    """Unique among all projects. The request's sheet, page and tasks carry it."""
+    cycle: int | None = None
+    """The cycle that it is for, if `Acquisition` made it."""
 
 
 class Item(NamedTuple):
-    sample: int | str
-    picture: str
+    """A sample of a request, as people are shown it."""
+
+    sample: SampleId
+    """The id that it was requested under."""
+    now: SampleId
+    """The id that it has now."""
+    key: str
     suggestion: str | None = None
     confidence: float | None = None
-    renamed: str | None = None
-    """The file's path, if it is no longer the one that it was requested under."""
 
 
-def items_of(
-    request: Request, pictures: Iterable[tuple[Any, Any]], logits: Any, classes: Sequence[str]
-) -> Iterator[Item]:
-    """From (sample, PIL image or None) pairs and, if there is a model, a row of logits for each."""
-    measured_by = set(request.validation)
-    for row, (sample, picture) in enumerate(pictures):
-        item = Item(sample, data_address(picture, 448))
-        # A suggestion would sway the very labels that the model is measured by.
-        if logits is not None and sample not in measured_by:
-            confidence, number = logits[row, : len(classes)].softmax(0).max(0)
-            item = item._replace(suggestion=classes[number], confidence=round(float(confidence), 4))
-        yield item
-
-
-def data_address(picture: Any, side: int) -> str:
-    """The picture, at most `side` pixels wide and high, for use inside an HTML file."""
-    if picture is None:
-        return ""
-    small = picture.copy()
-    small.thumbnail((side, side))
-    small.save(encoded := io.BytesIO(), "JPEG", quality=88)
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
-
-
-def write_request(
-    folder: Path, number: int, items: Sequence[Item], classes: Sequence[str], images: Path | None
-) -> None:
-    """Write request `number`, counted from 1. The files of earlier requests move to `earlier/`."""
-    rows = [
-        (
-            item.sample,
-            str(images / str(item.renamed or item.sample)) if images else "",
-            item.suggestion or "",
-            "",
-        )
-        for item in items
+def add_request(db: Connection, request: Request, rows: Sequence[int], time: str) -> Request:
+    """Put it on record with an id of its own. `rows` are those of its samples."""
+    number, validation = request.number, set(request.validation)
+    request = request._replace(id=f"r{number + 1}-{secrets.token_hex(5)}")
+    db.execute("INSERT INTO requests VALUES (?, ?, ?, ?)", (*request[2:], time))
+    asked = [
+        (number, row, name, name in validation)
+        for row, name in zip(rows, request.samples, strict=True)
     ]
-    files = {
-        PAGE: _page(number, items, classes),
-        # Without the mark, Excel reads UTF-8 as a local code page.
-        SHEET: "\N{BYTE ORDER MARK}" + as_csv(("sample_id", "image", "suggestion", "label"), rows),
-    }
-    if images is not None:
-        files = {
-            TASKS: label_studio.tasks(items, images, number),
-            CONFIG: label_studio.config(classes),
-            **files,
-        }
-    for name, content in files.items():
-        _keep_unless_same(folder / name, content.encode())
-        write_whole(folder / name, content)
+    db.executemany("INSERT INTO requested VALUES (?, ?, ?, ?)", asked)
+    db.executemany(
+        "UPDATE samples SET request = ?1, round = ?1, name = ?3, validation = validation OR ?4 "
+        "WHERE id = ?2 AND request IS NULL",
+        asked,
+    )
+    return request
 
 
-def _keep_unless_same(path: Path, content: bytes) -> None:
-    """A sheet may hold answers typed into it, and an earlier request may still be pending."""
-    if path.is_file() and path.name != CONFIG and path.read_bytes() != content:
-        (earlier := path.parent / EARLIER).mkdir(exist_ok=True)
-        number = 1 + len(list(earlier.glob(f"*{path.suffix}")))
-        path.replace(earlier / f"{number:03}-{content_digest(path)[:6]}-{path.name}")
+def read_requests(db: Connection, condition: str = "1", *parameters: object) -> list[Request]:
+    query = f"SELECT number, id, cycle FROM requests WHERE {condition} ORDER BY number"
+    requests = []
+    for number, *rest in db.execute(query, parameters).fetchall():
+        asked = db.execute(
+            "SELECT name, validation FROM requested WHERE request = ? ORDER BY rowid", (number,)
+        ).fetchall()
+        validation = [name for name, at_random in asked if at_random]
+        requests.append(Request([name for name, _ in asked], validation, number, *rest))
+    return requests
 
 
-def _page(number: int, items: Sequence[Item], classes: Sequence[str]) -> str:
-    request = {
-        "number": number,
-        "key": hashlib.sha256(repr([item.sample for item in items]).encode()).hexdigest(),
-        "classes": list(classes),
-        "skip": SKIP,
-        "items": [
-            {
-                "id": str(item.sample),
-                "picture": item.picture,
-                "suggestion": item.suggestion,
-            }
-            for item in items
-        ],
-    }
-    template = resources.files("al_lightning.labels").joinpath("page.html").read_text("utf-8")
-    # With no "<" in it, no name can end the script element that holds it.
-    return template.replace("{{request}}", json.dumps(request).replace("<", "\\u003c"))
+def next_number(db: Connection) -> int:
+    return db.execute("SELECT COALESCE(MAX(number) + 1, 0) FROM requests").fetchone()[0]
+
+
+def latest_request(db: Connection) -> Request | None:
+    return next(iter(read_requests(db, "number = ?", samples.latest_round(db))), None)
+
+
+def asked_in(db: Connection, number: int) -> dict[SampleId, Sample]:
+    """The samples of a request, by the ids that they had in it."""
+    query = (
+        "SELECT r.name, s.* FROM requested r JOIN samples s ON s.id = sample "
+        "WHERE r.request = ? ORDER BY r.rowid"
+    )
+    return {name: Sample._make(sample) for name, *sample in db.execute(query, (number,))}
+
+
+def was_asked_as(db: Connection, sample: Sample, name: SampleId) -> bool:
+    query = "SELECT 1 FROM requested WHERE sample = ? AND name = ?"
+    return bool(db.execute(query, (sample.row, name)).fetchone())

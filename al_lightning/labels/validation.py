@@ -1,27 +1,18 @@
 """A random sample, paid out of the budget, that tells whether more labels still help."""
 
-import hashlib
-import heapq
+import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Sequence
+from sqlite3 import Connection
 from statistics import stdev
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from al_lightning.labels.ledger import Ledger
-from al_lightning.labels.standing import Standing
+from al_lightning.labels import samples
+from al_lightning.labels.classes import Classes
+from al_lightning.labels.samples import Sample
+from al_lightning.labels.schema import read_settings, write_settings
 
-K = TypeVar("K", bound=int | str)
-
-FORESEEN = 3000
-"""Each model's predictions are kept for this many samples, so later labels can score it too."""
 _FEWEST, _Z, _WORTHWHILE = 20, 1.96, 0.02
-
-
-def in_drawing_order(keys: Iterable[K], count: int) -> list[K]:
-    """The first of a fixed random order, which new or removed samples do not disturb."""
-    return heapq.nsmallest(
-        count, keys, key=lambda key: hashlib.md5(repr(key).encode(), usedforsecurity=False).digest()
-    )
 
 
 class Point(NamedTuple):
@@ -31,22 +22,43 @@ class Point(NamedTuple):
     accuracy: float
     low: float
     high: float
-    right: dict[int | str, bool]
+    right: dict[int, bool]
 
 
-def learning_curve(ledger: Ledger) -> list[Point]:
-    standing = Standing(ledger)
-    truth = {
-        key: standing.labels[key].label for key in standing.validation & standing.labels.keys()
-    }
-    points = []
-    for labels, predictions in ledger.predictions().items():
-        if right := {
-            key: predictions[key] == label for key, label in truth.items() if key in predictions
-        }:
+def record_model(db: Connection, labels: int, checksum: int, classes: Mapping[str, Any]) -> None:
+    """Note a model's classes, by key. It ends the curve, as those with more labels are outdated."""
+    db.execute("DELETE FROM models WHERE labels >= ?", (labels,))
+    db.execute("INSERT INTO models VALUES (?, ?)", (labels, json.dumps(classes)))
+    write_settings(db, trained_on=checksum)
+
+
+def read_models(db: Connection, fewest_labels: int = 0) -> Iterator[tuple[int, dict[str, Any]]]:
+    rows = db.execute("SELECT * FROM models WHERE labels >= ? ORDER BY labels", (fewest_labels,))
+    return ((labels, json.loads(predictions)) for labels, predictions in rows)
+
+
+def learning_curve(db: Connection, fewest_labels: int = 0) -> list[Point]:
+    classes, points = Classes.load(db), []
+    truth = list(samples.where(db, "validation AND state = 'labeled'"))
+    for labels, predicted in read_models(db, fewest_labels):
+        guesses = ((s, predicted.get(s.key, predicted.get(s.first_key or ""))) for s in truth)
+        if right := {s.row: classes.current(g) == s.label for s, g in guesses if g is not None}:
             count, share = len(right), sum(right.values()) / len(right)
             points.append(Point(labels, share, *_wilson_interval(share, count), right))
     return points
+
+
+def advice(db: Connection, recorded: Sequence[Sample]) -> str:
+    """The verdict on the last model, and whether the labels have changed since it was trained."""
+    training = [each for each in recorded if each.in_use and not each.validation]
+    (last,) = db.execute("SELECT MAX(labels) FROM models").fetchone()
+    checksum, curve = sum(each.checksum for each in training), learning_curve(db)
+    if last in (None, len(training)) and read_settings(db).get("trained_on", checksum) == checksum:
+        return verdict(curve if curve and curve[-1].labels == last else [])
+    return (
+        f"The last model was trained on {last} labels, and the labels have changed since. Train "
+        f"on today's {len(training)}, as `al-lightning next` does, to see whether to go on."
+    )
 
 
 def _wilson_interval(share: float, count: int) -> tuple[float, float]:

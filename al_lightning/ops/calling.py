@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_INPUT_KEYS = ("image", "images", "img", "x", "input", "inputs", "features", "pixel_values")
+INPUT_KEYS = ("image", "images", "img", "x", "input", "inputs", "features", "pixel_values")
 _OUTPUT_KEYS = ("logits", "out")
 
 
@@ -17,7 +17,7 @@ class Arguments(tuple[Any, ...]):
 
 
 def _main_key(inputs: Mapping[str, Any]) -> str | None:
-    keys = list(inputs) if len(inputs) == 1 else [key for key in _INPUT_KEYS if key in inputs]
+    keys = list(inputs) if len(inputs) == 1 else [key for key in INPUT_KEYS if key in inputs]
     return keys[0] if len(keys) == 1 else None
 
 

@@ -55,17 +55,26 @@ class Geometry:
     def for_selection(self) -> Tensor:
         return F.normalize(self.views[:, 1] + self.views[:, 2])
 
-    def spread(self, rows: Tensor, classes: Tensor, class_count: int) -> Tensor:
-        """Class probabilities for every sample, from the classes of these rows."""
+    def spread(
+        self, rows: Tensor, classes: Tensor, class_count: int, hidden: Tensor | None = None
+    ) -> Tensor:
+        """Class probabilities for every sample, from the classes of these rows.
+
+        The guesses for the `hidden` rows shape none of the others.
+        """
         scores = self.regress(rows, classes, class_count)
-        second_opinion = self.discriminate((scores / _TEMPERATURE).softmax(1))
+        second_opinion = self.discriminate((scores / _TEMPERATURE).softmax(1), hidden)
         return (scores.lerp(second_opinion, 1 / 3) / _TEMPERATURE).softmax(1)
 
-    def discriminate(self, guesses: Tensor) -> Tensor:
+    def discriminate(self, guesses: Tensor, hidden: Tensor | None = None) -> Tensor:
         """Linear discriminant analysis of guessed classes: the whole pool gives the covariance."""
-        points, sizes = self.points, guesses.sum(0).clamp_min(1e-6)
+        points, scatter = self.points, self.points.T @ self.points
+        if hidden is not None:
+            guesses = guesses.index_fill(0, hidden, 0)
+            scatter -= points[hidden].T @ points[hidden]
+        sizes = guesses.sum(0).clamp_min(1e-6)
         means = guesses.T @ points / sizes[:, None]
-        within = (points.T @ points - (means.T * sizes) @ means) / len(points)
+        within = (scatter - (means.T * sizes) @ means) / sizes.sum()
         within.diagonal().add_(0.1 * within.diagonal().mean().abs() + 1e-9)
         weights = torch.linalg.solve(within, means.T)
         logits = points @ weights - (means.T * weights).sum(0) / 2 + sizes.log()

@@ -25,6 +25,11 @@ class Ranks:
     rank: int = 0
     count: int = 1
 
+    @classmethod
+    def of(cls, trainer: Any) -> "Ranks":
+        """Those of a Trainer; with none, this process alone."""
+        return cls(trainer.global_rank, trainer.world_size) if trainer else cls()
+
     def share(self, positions: Tensor) -> Tensor:
         """This rank's part, with no padding. A position goes to the same rank in every call."""
         return positions if self.count == 1 else positions[positions % self.count == self.rank]

@@ -17,6 +17,8 @@ from al_lightning.ops.image_operations import (
     random_windows,
 )
 
+IMAGENET: dict[str, Any] = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+
 
 class Views:
     """Three ways to see a batch: `plain` for scoring, `weak` for training, and `strong`.

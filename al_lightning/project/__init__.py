@@ -1,17 +1,12 @@
-"""A folder of images, labeled by people over several rounds: what the command line works on."""
+"""A project's folder: its ledger, its cached features and its trained model."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from al_lightning.project.classifier import load_classifier
+from al_lightning.core.lazy import exports
 
 __all__ = ["load_classifier"]
 
-
-def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `status` and `export` start without torch.
-    if name == "load_classifier":
-        from al_lightning.project.classifier import load_classifier
-
-        return load_classifier
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if TYPE_CHECKING:
+    from al_lightning.project.classifier import load_classifier
+else:
+    __getattr__ = exports(__name__, load_classifier="classifier")

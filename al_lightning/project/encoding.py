@@ -7,36 +7,28 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from tqdm.auto import tqdm
 
-from al_lightning.callbacks.embedding import Embedding
-from al_lightning.callbacks.progress import with_progress
 from al_lightning.core.cache import Cache
-from al_lightning.core.files import content_digest, find_images
-from al_lightning.datamodules.folder import IMAGENET
-from al_lightning.datamodules.images import open_image, to_tensor
-from al_lightning.datamodules.many_files import read_all, read_changed
+from al_lightning.core.files import content_digest
+from al_lightning.core.text import brief
+from al_lightning.inputs.folder import Folder
+from al_lightning.inputs.images import open_image
+from al_lightning.inputs.many_files import read_all
 from al_lightning.ops.encoders import TimmEncoder
-from al_lightning.ops.views import ImageViews
+from al_lightning.ops.views import IMAGENET, ImageViews
+
+if TYPE_CHECKING:
+    from al_lightning.callbacks.embedding import Embedding
 
 T = TypeVar("T")
 
 _BATCH = 32
-
-
-class Encoded(NamedTuple):
-    """A folder's readable images. Copies of one file share a row of `features`."""
-
-    digests: dict[str, str]
-    """Each file's content, by relative path."""
-    rows: dict[str, int]
-    """Each content's row."""
-    features: Tensor
-    unreadable: dict[str, str]
 
 
 class Encoder:
@@ -54,7 +46,9 @@ class Encoder:
         return hashlib.sha256(json.dumps([source, self.size]).encode()).hexdigest()[:24]
 
     @cached_property
-    def embedding(self) -> Embedding:
+    def embedding(self) -> "Embedding":
+        from al_lightning.callbacks.embedding import Embedding  # slow, and not needed once cached
+
         path = Path(self.name)
         if not path.is_file():
             if path.suffix in (".pt", ".pth", ".pt2") or path.is_absolute():
@@ -81,55 +75,37 @@ class Encoder:
         ).cpu()
 
     def load(self, path: Path) -> Tensor:
-        return to_tensor(open_image(path, (self.size, self.size)))
+        return torch.from_numpy(np.array(open_image(path, (self.size, self.size)))).permute(2, 0, 1)
 
-    def encode_folder(self, root: Path) -> Encoded:
-        digests, unreadable = read_changed(
-            root, find_images(root), content_digest, self.cache and self.cache / "files.sqlite"
-        )
-        first_names = {digest: name for name, digest in reversed(digests.items())}
-        vectors, failures = self._vectors(root, first_names)
-        for name, digest in list(digests.items()):
-            if digest.encode() not in vectors:
-                unreadable[name] = failures[first_names[digests.pop(name)]]
-        if not digests:
-            raise ValueError(f"There are no readable images in {root}.")
-        rows = {digest: row for row, digest in enumerate(dict.fromkeys(digests.values()))}
-        flat = np.frombuffer(bytearray().join(vectors[each.encode()] for each in rows), np.float32)
-        if not np.isfinite(flat).all():
-            raise ValueError(f"The encoder {self.name} gave NaN or infinite features.")
-        return Encoded(digests, rows, torch.from_numpy(flat).view(len(rows), -1), unreadable)
-
-    def _vectors(
-        self, root: Path, names: dict[str, str]
-    ) -> tuple[dict[bytes, bytes], dict[str, str]]:
-        """The vector of each digest, and by name, why a file could not be decoded."""
-        keys = {name: digest.encode() for digest, name in names.items()}
+    def encode_files(self, folder: Folder, names: Sequence[Any]) -> Tensor:
+        """A row for each of these readable files. The cache goes by the digest of each."""
+        keys = {str(name): digest.encode() for name, digest in folder.marks(names).items()}
         cache = Cache(self.cache and self.cache / f"{self.key}.sqlite")
-        vectors, unreadable = cache.get(list(keys.values())), dict[str, str]()
-        new = sorted(name for name, key in keys.items() if key not in vectors)
+        vectors = cache.get(list(keys.values()))
+        new = sorted({key: name for name, key in keys.items() if key not in vectors}.values())
         batches = [new[start : start + _BATCH] for start in range(0, len(new), _BATCH)]
-        loaded = _one_ahead(partial(self._load_all, root), batches)
+        loaded = _one_ahead(partial(self._load_all, folder.folder), batches)
         try:
-            for images, failures in with_progress(loaded, len(batches), "Embedding", None):
-                unreadable |= failures
-                if images:
-                    rows = self(torch.stack([*images.values()])).contiguous().numpy()
-                    computed = {keys[n]: bytes(row) for n, row in zip(images, rows, strict=True)}
-                    cache.add(computed.items())
-                    vectors |= computed
+            shown = tqdm(batches, "Embedding", leave=False, disable=None if batches else True)
+            for batch, images in zip(shown, loaded, strict=True):
+                rows = self(images).contiguous().numpy()
+                computed = {keys[name]: bytes(row) for name, row in zip(batch, rows, strict=True)}
+                cache.add(computed.items())
+                vectors |= computed
         finally:
             cache.write()
-        return vectors, unreadable
+        flat = np.frombuffer(bytearray().join(vectors[keys[name]] for name in names), np.float32)
+        if not np.isfinite(flat).all():
+            raise ValueError(f"The encoder {self.name} gave NaN or infinite features.")
+        return torch.from_numpy(flat).view(len(names), -1)
 
-    def _load_all(
-        self, root: Path, names: Sequence[str]
-    ) -> tuple[dict[str, Tensor], dict[str, str]]:
-        images: dict[str, Tensor] = {}
-        failures = read_all(
-            root, names, lambda row, path: images.update({names[row]: self.load(path)}), chunk=4
-        )
-        return {name: images[name] for name in names if name in images}, failures
+    def _load_all(self, root: Path, names: Sequence[str]) -> Tensor:
+        images: dict[int, Tensor] = {}
+        if failures := read_all(
+            root, names, lambda row, path: images.update({row: self.load(path)}), chunk=4
+        ):
+            raise ValueError(f"Cannot read {brief([*failures.items()], 3)} in {root}.")
+        return torch.stack([images[row] for row in range(len(names))])
 
 
 def _one_ahead(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:

@@ -1,6 +1,5 @@
 """Putting the recipe together."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,17 +8,18 @@ from torch import Tensor, nn
 from torch.utils.data import TensorDataset
 
 from al_lightning.callbacks import Acquisition
-from al_lightning.core.scan import broken_rows
-from al_lightning.core.text import brief
+from al_lightning.core.scan import checked_features
 from al_lightning.datamodules import PoolDataModule
 from al_lightning.ops.geometry import Geometry
-from al_lightning.recipes.spreading import Head, Spreading
-from al_lightning.selection import MaxHerding, UncertaintyHerding
+from al_lightning.recipes import head
+from al_lightning.recipes.head import FIRST, LATER, new_head, steps_for
+from al_lightning.recipes.spreading import Spreading
 
-DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
-FIRST = MaxHerding(sigma=0.8, exact=False)
-LATER = UncertaintyHerding(sigma=0.6, temperature=2.0, exact=False)
-BATCHES: dict[str, Any] = {"batch_size": 32, "unlabeled_batch_size": 256, "eval_batch_size": 4096}
+BATCHES: dict[str, Any] = {
+    "batch_size": head.LABELED_BATCH,
+    "unlabeled_batch_size": head.UNLABELED_BATCH,
+    "eval_batch_size": 4096,
+}
 
 Recipe = tuple[Spreading, PoolDataModule, Acquisition]
 
@@ -51,10 +51,10 @@ def on_features(
         seed: fixes the whole run.
         **options: those of `Acquisition`, such as `oracle=` and `ledger=`.
     """
-    x = _checked_features(x, "x")
+    x = checked_features(x, "x")
     held_out: dict[str, Any] = {
         name: TensorDataset(
-            _checked_features(pair[0], name, x.shape[1]), _checked_classes(pair[1], pair[0])
+            checked_features(pair[0], name, x.shape[1]), _checked_classes(pair[1], pair[0])
         )
         for name, pair in {"val": val, "test": test}.items()
         if pair is not None
@@ -74,20 +74,8 @@ def on_features(
     return module, data, new_loop(geometry, budgets, seed, options)
 
 
-def steps_for(num_classes: int) -> int:
-    return round(100 * math.sqrt(max(num_classes, 9)))
-
-
-def new_head(geometry: Geometry, num_classes: int, seed: int) -> Head:
-    if num_classes < 2:
-        raise ValueError(f"There must be at least 2 classes, not {num_classes}.")
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        return Head(geometry.centre.cpu(), geometry.projection.cpu(), num_classes)
-
-
 def new_module(network: nn.Module, geometry: Geometry, num_classes: int) -> Spreading:
-    return Spreading(network, geometry, num_classes, lr=0.01)
+    return Spreading(network, geometry, num_classes, lr=head.LEARNING_RATE)
 
 
 def new_loop(
@@ -100,17 +88,6 @@ def new_loop(
         "features": geometry.for_selection,
     }
     return Acquisition(budgets=budgets, seed=seed, **defaults | options)
-
-
-def _checked_features(values: Any, name: str, width: int | None = None) -> Tensor:
-    rows = torch.as_tensor(values).detach().float().cpu()
-    if rows.ndim != 2 or 0 in rows.shape or rows.shape[1] != (width or rows.shape[1]):
-        raise ValueError(
-            f"{name} must have shape (samples, {width or 'width'}), not {tuple(rows.shape)}."
-        )
-    if broken := broken_rows(rows):
-        raise ValueError(f"{name} has NaN or infinite values in rows {brief(broken)}.")
-    return rows
 
 
 def _checked_classes(values: Any, rows: Any) -> Tensor:

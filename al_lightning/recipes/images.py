@@ -10,20 +10,15 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset, TensorDataset
 
 from al_lightning.callbacks import Embedding
+from al_lightning.core.catalog import Catalog
 from al_lightning.core.pool import Label, Pool
+from al_lightning.core.source import Outline
 from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
 from al_lightning.datamodules.splits import Splits
 from al_lightning.ops.geometry import Geometry
 from al_lightning.ops.views import Views
-from al_lightning.recipes.default import (
-    BATCHES,
-    DEFAULT_ENCODER,
-    Recipe,
-    new_head,
-    new_loop,
-    new_module,
-    steps_for,
-)
+from al_lightning.recipes.default import BATCHES, Recipe, new_loop, new_module
+from al_lightning.recipes.head import DEFAULT_ENCODER, new_head, steps_for
 
 
 def on_images(
@@ -123,14 +118,14 @@ class _Embedded(PoolDataModule):
         return self.images.has_targets
 
     @property
-    def folder(self) -> Any:
-        return self.images.folder
+    def catalog(self) -> Catalog:
+        return self.images.catalog
 
     def reveal(self, positions: list[int]) -> list[Label]:
         return self.images.reveal(positions)
 
-    def fingerprints(self, positions: list[int]) -> list[float]:
-        return self.images.fingerprints(positions)
+    def outlines(self) -> dict[str, Outline]:
+        return self.images.outlines()
 
     def picture(self, position: int) -> Any:
         return self.images.picture(position)

@@ -43,10 +43,11 @@ class Report(Callback):
                 features=outputs.get("features", outputs["logits"]),
                 predicted=outputs["logits"].argmax(1),
                 labels=labels,
+                classes=pool.classes or [],
                 picked=(pool.cycles[positions] == loop.cycle).nonzero().flatten().tolist(),
                 picture=lambda row: scorer.source.picture(int(positions[row])),
             )
             assert loop.ledger_path is not None
-            write_report(self.path, Ledger(loop.ledger_path), snapshot)
+            write_report(self.path, Ledger(loop.ledger_path), scorer.source.catalog, snapshot)
 
         scorer.ranks.on_first(write)

@@ -3,18 +3,19 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import mean, stdev
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from al_lightning.callbacks.history import Record
+if TYPE_CHECKING:
+    from al_lightning.callbacks.history import Record
 
 Curves: TypeAlias = Mapping[int, Sequence[float]]
 """For each number of labels, one value from each seed."""
 
 
-def curves_of(histories: Iterable[Sequence[Record]], metric: str = "test_accuracy") -> Curves:
+def curves_of(histories: Iterable[Sequence["Record"]], metric: str = "test_accuracy") -> Curves:
     """A metric in percent, from the `history` of each seed's run."""
     values: dict[int, list[float]] = {}
     for history in histories:

@@ -14,11 +14,12 @@ from sklearn.manifold import TSNE
 from torch import Tensor
 from torch.nn import functional as F
 
+from al_lightning.core.catalog import Catalog
 from al_lightning.core.files import write_whole
-from al_lightning.labels.ledger import Ledger
-from al_lightning.labels.requests import data_address
-from al_lightning.labels.standing import Standing
-from al_lightning.labels.validation import Point, learning_curve, verdict
+from al_lightning.labels import Ledger
+from al_lightning.labels.request_files import data_address
+from al_lightning.labels.summary import summarise
+from al_lightning.labels.validation import Point, learning_curve
 from al_lightning.report.suspects import likely_wrong
 
 MAPPED = 600
@@ -33,16 +34,20 @@ class Snapshot(NamedTuple):
     predicted: Tensor
     labels: Tensor
     """The training labels' class numbers, and -1 elsewhere."""
+    classes: Sequence[str]
+    """Their names by number, if they have any."""
     picked: Sequence[int]
     """The rows of the latest picks."""
     picture: Callable[[int], Any]
 
 
-def write_report(path: Path, ledger: Ledger, snapshot: Snapshot) -> None:
-    standing, curve = Standing(ledger), learning_curve(ledger)
+def write_report(path: Path, ledger: Ledger, catalog: Catalog, snapshot: Snapshot) -> None:
+    summary = summarise(ledger, catalog)
+    with ledger.transaction() as db:
+        curve = learning_curve(db)
 
     def name(number: Any) -> str:
-        return standing.classes[number] if number < len(standing.classes) else str(int(number))
+        return snapshot.classes[number] if number < len(snapshot.classes) else str(int(number))
 
     def card(row: int, caption: str) -> dict[str, Any]:
         return {
@@ -53,14 +58,11 @@ def write_report(path: Path, ledger: Ledger, snapshot: Snapshot) -> None:
 
     labeled = (snapshot.labels >= 0).nonzero().flatten()
     suspects = likely_wrong(snapshot.features[labeled], snapshot.labels[labeled])[:_MOST_SUSPECTS]
-    counts = standing.class_counts
     template = resources.files("al_lightning.report").joinpath("report.html").read_text("utf-8")
     html = jinja2.Template(template, autoescape=True).render(
-        verdict=verdict(curve),
-        standing=standing,
+        summary=summary,
         curve=_as_address(_curve_figure(curve)) if curve else None,
-        counts=counts,
-        most=max([1, *counts.values()]),
+        most=max([1, *summary.classes.values()]),
         map=_as_address(_map_figure(snapshot, name)),
         picked=[
             card(row, name(snapshot.labels[row]) if snapshot.labels[row] >= 0 else "")

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import torch
 
+from al_lightning.inputs.folder import Folder
 from al_lightning.project.encoding import Encoder
-from al_lightning.recipes.default import DEFAULT_ENCODER
+from al_lightning.recipes.head import DEFAULT_ENCODER
 from tests.benchmarks.embeddings import MOBILENET
 from tests.benchmarks.harness import arguments, interleaved
 from tests.projects import requested, sheet
@@ -58,7 +59,7 @@ def first_embedding(images, scratch):
 
     def ours():
         encoder.cache = Path(tempfile.mkdtemp(dir=scratch))
-        encoder.encode_folder(folder)
+        encoder.encode_files(listed := Folder(folder, encoder.cache), [*listed.keys(listed.ids)])
 
     @torch.no_grad()
     def bare():

@@ -11,8 +11,8 @@ from statistics import median
 import torch
 from torch.utils.data import TensorDataset
 
+from al_lightning.cli.quiet import quiet_trainer
 from al_lightning.datamodules import FashionMNISTDataModule, ImageFolderDataModule, PoolDataModule
-from al_lightning.project.quiet import quiet_trainer
 
 SEEDS = (0, 1, 2)
 
@@ -90,3 +90,9 @@ def interleaved(rounds, **jobs):
             job()
             seconds[name].append(time.perf_counter() - started)
     return {name: median(values[1:]) for name, values in seconds.items()}
+
+
+def pick(loop, selector, count=100):
+    """Score the pool and pick, as the loop does, but with nothing put on record."""
+    scored = loop.scorer.scan(selector, count, 0, last_cycle=loop._last_cycle)
+    return loop.scorer.ranks.on_first(lambda: scored.pick(count, scored.positions[:0]))

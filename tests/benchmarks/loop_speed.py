@@ -13,7 +13,7 @@ from al_lightning.datamodules import PoolDataModule
 from al_lightning.methods import Supervised
 from al_lightning.ops.networks import MLP, SmallConvNet
 from al_lightning.selection import COD, Margin, Random
-from tests.benchmarks.harness import fit, interleaved
+from tests.benchmarks.harness import fit, interleaved, pick
 
 
 class InsideFit(pl.Callback):
@@ -44,8 +44,8 @@ class InsideFit(pl.Callback):
 
         seconds = interleaved(
             bare=bare,
-            margin=lambda: self.loop.scorer.pick(Margin(), 100, 0),
-            cod=lambda: self.loop.scorer.pick(COD(), 100, 0),
+            margin=lambda: pick(self.loop, Margin()),
+            cod=lambda: pick(self.loop, COD()),
             two_networks=two_networks,
             rounds=7,
         )

@@ -32,7 +32,7 @@ class Rounds(pl.Callback):
             for inputs, _ in scorer.source.scoring_loader(share):
                 network(inputs)
 
-        jobs = {name: (scorer.pick, each, 100, 0) for name, each in SELECTORS.items()}
+        jobs = {name: (pick, loop, each) for name, each in SELECTORS.items()}
         self.seconds = {}
         for name, (job, *arguments) in (jobs | {"Bare loop": (scorer.ranks.on_each, bare)}).items():
             started = time.perf_counter()

@@ -119,11 +119,11 @@ def assert_whole(reported, project=PROJECT):
         for each in reported["entries"]
     ]
     assert [
-        {"cycle": cycle, "samples": request.samples, "validation": request.validation}
+        (cycle, request.samples, set(request.validation))
         for cycle, request in ledger.requests().items()
-    ] == reported["requests"]
+    ] == [(r["cycle"], r["samples"], set(r["validation"])) for r in reported["requests"]]
     assert [list(each) for each in ledger.rejected()] == reported["rejected"]
-    assert (ledger.settings()["classes"] or []) == reported["classes"]
+    assert ledger.classes() == reported["classes"]
 
     rows = programs.rows_of(command("export", project=project))
     assert list(rows[0])[:5] == COLUMNS
@@ -179,7 +179,9 @@ def test_labels_carry_over_to_a_new_experiment(unpack):
     reported = unpack("finished")
     points = TensorDataset(torch.from_numpy(programs.POINTS))
     data = PoolDataModule(points, classes=programs.CLASSES, labeled=Ledger(LEDGER).labels())
-    assert sorted(data.pool.labeled.tolist()) == sorted(dict(reported["labels"]))
+    validation = {sample for request in reported["requests"] for sample in request["validation"]}
+    assert data.pool.validation.keys() == validation
+    assert data.pool.labels.keys() == dict(reported["labels"]).keys() - validation
 
 
 # Scripts, run again.
@@ -470,14 +472,15 @@ def test_a_migration_can_be_killed_anywhere(unpack, case):
     reported = unpack(case)
     total, code = open_and_die({(unbroken := Path("unbroken")): 0})
     assert (code, format_of(unbroken / LEDGER.name)) == (0, 2)
-    entries = Ledger(unbroken / LEDGER.name).entries()
+    entries = [each._replace(request=None) for each in Ledger(unbroken / LEDGER.name).entries()]
 
     spread = np.linspace(1, total, 20).astype(int).tolist()
     points = {Path(f"killed-{n}"): n for n in {*spread, *range(max(total - 5, 1), total)}}
     assert open_and_die(points) == [-signal.SIGKILL] * len(points)
     for project in points:
         assert_whole(reported, project)
-        assert Ledger(project / LEDGER.name).entries() == entries
+        found = Ledger(project / LEDGER.name).entries()
+        assert [each._replace(request=None) for each in found] == entries
         with closing(sqlite3.connect(project / LEDGER.name)) as db:
             assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert format_of(project / LEDGER.name) == 2

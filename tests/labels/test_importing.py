@@ -6,13 +6,9 @@ from xml.etree import ElementTree
 
 import openpyxl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from al_lightning.labels import Ledger, label_studio
-from al_lightning.labels.answers import read_answers
-from al_lightning.labels.requests import Item
-from al_lightning.labels.sheets import as_csv, read_sheet, spellings
+from al_lightning.labels.requests import Item, Request
 from tests.projects import cli, exported, sheet, squares
 
 FILES = [
@@ -83,23 +79,9 @@ def test_xlsx():
     assert exported() == CLEAN
 
 
-@given(
-    st.lists(
-        st.text(
-            st.characters(codec="utf-8", exclude_categories=["Cc", "Cf", "Zs", "Cn", "Co"])
-            | st.sampled_from("=+-@'\",;"),
-            min_size=1,
-        ),
-        min_size=1,
-    )
-)
-def test_names_stay_text_and_come_back(names):
-    Path("sheet.csv").write_text(
-        as_csv(["sample_id", "label"], [(name, name) for name in names]), newline=""
-    )
-    cells = [row["label"] for _, row in read_sheet(Path("sheet.csv"))]
-    assert not any(cell.startswith(tuple("=+-@")) for cell in cells)
-    assert [spellings(cell)[0] for cell in cells] == names
+def test_rows_of_one_person_that_disagree_are_named(capsys):
+    Path("a.csv").write_text("sample_id,label\n007.png,dog\nb/dog 1.png,dog\n007.png,NA")
+    assert "row 2 says 'dog', row 4 says 'NA'" in refused("a.csv", capsys)
 
 
 def test_every_fault_is_named_with_its_row_and_nothing_is_taken(capsys):
@@ -108,8 +90,6 @@ def test_every_fault_is_named_with_its_row_and_nothing_is_taken(capsys):
         "absent.png,dog",
         "007.png,dgo",
         "cat_1.png,dog",
-        "a/cat_1.png,dog",
-        "a/cat_1.png,NA",
         ",dog",
     ]
     Path("answers.csv").write_text("\n".join(["sample_id,label", *rows]))
@@ -118,8 +98,7 @@ def test_every_fault_is_named_with_its_row_and_nothing_is_taken(capsys):
         "row 3: unknown sample 'absent.png'",
         "row 4: unknown class 'dgo'; did you mean 'dog'?",
         "row 5: 'cat_1.png' could be any of",
-        "row 6 says 'dog', row 7 says 'NA'",
-        "row 8: there is no sample id",
+        "row 6: there is no sample id",
     ]:
         assert fault in message
 
@@ -127,7 +106,7 @@ def test_every_fault_is_named_with_its_row_and_nothing_is_taken(capsys):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "007.png,dog\n", "no header row"),
+        ("a.csv", "007.png,wolf\n", "no header row"),
         ("a.csv", "sample_id,prediction,confidence\n007.png,dog,0.9", "no header row"),
         ("a.csv", "sample_id,label\né, 1.png,dog", "row 2 has more cells"),
         ("a.csv", "sample_id,label,label\n007.png,dog,NA", "two columns called label"),
@@ -197,10 +176,10 @@ def test_labeled_skipped_empty_and_untouched_tasks_give_one_label():
     assert exported() == {"007.png": "NA"}
 
 
-def test_disagreement_several_choices_and_ambiguous_uploads(capsys):
+def test_several_choices_and_ambiguous_uploads(capsys):
     message = refused(
         export(
-            ({"sample_id": "007.png"}, [annotation("NA"), annotation("dog")]),
+            ({"sample_id": "007.png"}, [annotation("NA")]),
             ({"sample_id": "b/dog 1.png"}, [annotation("NA", "dog")]),
             ({"image": "/data/upload/1/3fa9c2d1-cat_1.png"}, [annotation("dog")]),
         ),
@@ -208,13 +187,17 @@ def test_disagreement_several_choices_and_ambiguous_uploads(capsys):
     )
     assert all(
         words in message
-        for words in ("disagree", "task 2: 'b/dog 1.png' has several", "a/cat_1.png", "b/cat_1.png")
+        for words in ("task 2: 'b/dog 1.png' has several", "a/cat_1.png", "b/cat_1.png")
     )
 
 
 def test_tasks_are_matched_by_their_image_when_they_have_no_id():
     (task,) = json.loads(
-        label_studio.tasks([Item("line 2/a+b#1.png", "", "dog", 0.4)], Path("/my/images"), 1)
+        label_studio.tasks(
+            [Item("old.png", "line 2/a+b#1.png", "k1", "dog", 0.4)],
+            Path("/my/images"),
+            Request([], [], 0),
+        )
     )
     address = task["data"]["image"]
     assert address == "/data/local-files/?d=images/line%202/a%2Bb%231.png"
@@ -228,7 +211,7 @@ def test_tasks_are_matched_by_their_image_when_they_have_no_id():
     assert exported() == {"line 2/a+b#1.png": "NA", "b/dog 1.png": "dog"}
 
     Path("tasks.json").write_text(json.dumps([task]))
-    assert [each.outcome for each in read_answers(Path("tasks.json"))[0]] == ["untouched"]
+    assert cli("import", "tasks.json").startswith("0 new labels, 0 corrections, 0 already known")
 
 
 def test_the_flat_exports():

@@ -1,14 +1,14 @@
 """Reading every file of a folder, where some may be unreadable."""
 
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import torch
-from PIL import Image
-
 from al_lightning.core.cache import Cache
+
+_THREADS = min(os.cpu_count() or 1, 16)
 
 
 def read_all(
@@ -27,13 +27,17 @@ def read_all(
         return failures
 
     chunks = [range(len(names))[start : start + chunk] for start in range(0, len(names), chunk)]
-    with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+    with warnings.catch_warnings(), ThreadPoolExecutor(_THREADS) as threads:
+        warnings.filterwarnings("ignore", module="PIL")  # of sizes, which we limit, and metadata
         return {name: why for part in threads.map(attempt, chunks) for name, why in part.items()}
 
 
 def read_changed(
-    root: Path, names: Sequence[str], read: Callable[[Path], str], cache: Path | None
+    root: Path,
+    names: Sequence[str],
+    read: Callable[[Path], str],
+    cache: Path | None,
+    chunk: int = 256,
 ) -> tuple[dict[str, str], dict[str, str]]:
     """By name, what `read` says of each file, and why it failed on the others.
 
@@ -51,7 +55,7 @@ def read_changed(
     known, found = memo.get(list(marks.values())), dict[bytes, bytes]()
     new = [name for name, mark in marks.items() if mark not in known]
     failures |= read_all(
-        root, new, lambda row, path: found.update({marks[new[row]]: read(path).encode()})
+        root, new, lambda row, path: found.update({marks[new[row]]: read(path).encode()}), chunk
     )
     memo.add(found.items())
     memo.write()

@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-from al_lightning.labels.requests import Item, write_request
+from al_lightning import Learner
+from al_lightning.labels import Ledger
 from tests.projects import START, cli, colour_of, exported, requested, sheet, squares
 
 pytestmark = [
@@ -43,6 +45,22 @@ def press(browser, *keys):
     ActionChains(browser).send_keys(*keys).perform()
 
 
+def open_page(browser, name="Ana", project="project"):
+    browser.get(Path(project, "request.html").absolute().as_uri())
+    WebDriverWait(browser, 20, 0.05).until(lambda _: texts(browser, "#progress") != [""])
+    if name:
+        browser.find_element("id", "name").send_keys(name, Keys.ENTER)
+
+
+def save(browser, name="answers-1.csv"):
+    Path(name).unlink(missing_ok=True)
+    browser.find_element("id", "save").click()
+    WebDriverWait(browser, 20, 0.05).until(
+        lambda _: Path(name).exists() and Path(name).stat().st_size
+    )
+    return name
+
+
 def all_images_show(browser):
     return browser.execute_script("return [...document.images].every(i => i.naturalWidth > 0)")
 
@@ -51,32 +69,73 @@ def test_labeling_with_keys_survives_a_reload_and_imports(browser):
     names = sorted([f"{MARKUP}.png", "</script>.png", '=a,"b".png', "007.png", "é.png"])
     squares(names)
     cli("next", *START, "--count", 5)
-    browser.get(Path("project/request.html").absolute().as_uri())
+    open_page(browser, "=Ana 1")
     assert texts(browser, ".name") == names
     assert all_images_show(browser)
 
     press(browser, "1", "3", "u", "2", "s")
-    browser.refresh()
+    assert texts(browser, ".answer") == ["red", "green", "(skip)", "", ""]
+    open_page(browser, name=None)
     assert texts(browser, ".answer") == ["red", "green", "(skip)", "", ""]
     browser.find_element("id", "new-class").send_keys(f"={MARKUP}", Keys.ENTER)
     press(browser, "4", Keys.LEFT, Keys.LEFT, Keys.LEFT, "3")
     assert texts(browser, "#progress") == ["4 of 5 answered"]
-    browser.find_element("id", "save").click()
-    WebDriverWait(browser, 20).until(lambda _: Path("answers-1.csv").exists())
+    save(browser)
 
     assert "3 new labels, 0 corrections, 0 already known, 1 skipped, 0 empty; 1 pending" in cli(
         "import", "answers-1.csv"
     )
     assert list(exported().values()) == ["red", "blue", f"'={MARKUP}"]
     assert browser.execute_script("return window.ran") is None
+    entries = Ledger("project/ledger.sqlite").entries()
+    assert {entry.by for entry in entries} == {"=Ana 1"}
+    assert len({entry.time for entry in entries}) == 4
 
 
 def test_many_classes_take_two_digits(browser):
-    items = [Item(number, "", "class 3") for number in range(3)]
-    write_request(Path("project"), 1, items, [f"class {n}" for n in range(1, 31)], None)
-    browser.get(Path("project/request.html").absolute().as_uri())
+    learner = Learner(torch.randn(40, 4), [f"class {n}" for n in range(1, 31)], project="project")
+    learner.teach({0: "class 3"})
+    learner.ask(3)
+    learner.write_request()
+    open_page(browser)
     press(browser, "01", "99", "12")
     assert texts(browser, ".answer") == ["class 1", "class 12", "class 3?"]
+
+
+def test_two_projects_on_one_folder_and_two_people_keep_their_own_answers(browser):
+    squares(["a.png", "b.png"])
+    for project in ("project", "other"):
+        cli("next", *START, project=project)
+    open_page(browser)
+    press(browser, "1")
+    open_page(browser, name=None, project="other")
+    assert (texts(browser, "#who"), texts(browser, ".answer")) == (["Ana"], ["", ""])
+
+    open_page(browser, name=None)
+    cli("import", save(browser))
+    browser.find_element("id", "who").click()
+    browser.find_element("id", "name").clear()
+    browser.find_element("id", "name").send_keys("Ben", Keys.ENTER)
+    assert texts(browser, ".answer") == ["", ""]
+    press(browser, "2")
+    cli("import", save(browser))
+    assert Ledger("project/ledger.sqlite").disputes() == {"a.png": {"Ana": "red", "Ben": "green"}}
+
+
+def test_an_older_tab_or_download_does_not_bring_back_an_answer(browser):
+    squares(["a.png", "b.png"])
+    cli("next", *START)
+    open_page(browser)
+    press(browser, "1", "1")
+    Path(save(browser)).rename("first.csv")
+    older = browser.current_window_handle
+    browser.switch_to.new_window()
+    open_page(browser, name=None)
+    press(browser, "u", Keys.LEFT, "2")
+    browser.switch_to.window(older)
+    cli("import", save(browser))
+    cli("import", "first.csv")
+    assert exported() == {"a.png": "green"}
 
 
 def test_the_report_shows_a_wrong_label_and_keeps_names_as_text(browser):

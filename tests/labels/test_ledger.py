@@ -61,10 +61,6 @@ def test_other_files_are_refused_and_left_alone():
     [
         (lambda: {"data": toy.pool(100)}, "another pool: it has 101 samples"),
         (lambda: {"data": PoolDataModule(TensorDataset(*toy.blobs(seed=5)))}, "another pool"),
-        (
-            lambda: {"data": PoolDataModule(TensorDataset(*[t.flip(0) for t in toy.blobs()]))},
-            "another order",
-        ),
         (lambda: {"seed": 1}, "another run, with seed 0, not 1"),
         (lambda: {"selector": Entropy()}, "selector Margin, not Entropy"),
         (lambda: {"budgets": [10, 25, 30]}, "budgets"),
@@ -123,6 +119,29 @@ def test_fitting_the_same_objects_again_goes_on_after_a_failure():
 
 
 def test_two_runs_cannot_share_a_ledger(monkeypatch):
-    monkeypatch.setattr("al_lightning.labels.account.LOCK_PATIENCE", 0)
+    monkeypatch.setattr("al_lightning.callbacks.shared_round.LOCK_PATIENCE", 0)
     with FileLock("labels.db.lock"), pytest.raises(LedgerError, match="Another run is using"):
         toy.run(ledger="labels.db")
+
+
+def test_commits_are_synced_as_a_power_cut_needs():
+    with Ledger("labels.db", create=True).transaction(write=True) as db:
+        pragmas = ("journal_mode", "synchronous", "fullfsync")
+        assert [db.execute(f"PRAGMA {name}").fetchone()[0] for name in pragmas] == ["delete", 3, 1]
+
+
+def test_the_ledgers_work_for_a_cycle_does_not_grow(monkeypatch):
+    def counting(*arguments):
+        db = connect(*arguments)
+        db.set_progress_handler(lambda: steps.__setitem__(-1, steps[-1] + 1), 10)
+        return db
+
+    def oracle(ids):
+        steps.append(0)
+        return [0] * len(ids)
+
+    steps, connect = [0], sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", counting)
+    data = toy.pool(3000, steps_per_epoch=1)
+    toy.run(budgets=range(100, 3001, 100), data=data, epochs=1, oracle=oracle)
+    assert steps[-2] < 1.25 * steps[3]

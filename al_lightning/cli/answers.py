@@ -1,0 +1,92 @@
+"""`import`, `export` and `status`: the commands that need only the ledger, and not torch."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from al_lightning.labels import Ledger
+from al_lightning.labels.answers import histories
+from al_lightning.labels.files import as_csv
+from al_lightning.labels.importing import Options, import_answers
+from al_lightning.labels.samples import Sample
+from al_lightning.labels.schema import chunks, unpack
+from al_lightning.labels.summary import summarise
+from al_lightning.labels.whereabouts import catalog_of, folder_of
+from al_lightning.project.directory import open_project, start_project
+
+_COLUMNS = ("sample_id", "label", "use", "round", "source", "time", "people", "al_key")
+
+
+def print_csv(text: str) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()
+
+
+def run_import(
+    file: Path,
+    project: Path,
+    classes: list[str],
+    images: Path | None,
+    by: str | None,
+    encoding: str | None,
+    current_names: bool,
+) -> None:
+    if by is not None and not by.strip():
+        raise ValueError("--by needs a name.")
+    ledger = start_project(project, classes, images) if images else open_project(project)
+    options = Options(by, classes, encoding, current_names)
+    print(import_answers(ledger, catalog_of(ledger, images), file, options))
+
+
+def run_export(project: Path) -> None:
+    ledger = open_project(project)
+    labeled = ledger.samples_in(catalog_of(ledger), "state = 'labeled'")
+    # Of an image that was replaced and its labeled successor, only the latter is listed.
+    names = {each.name for each in labeled if not each.missing}
+    listed = [each for each in labeled if not (each.missing and each.name in names)]
+    print_csv(as_csv(_COLUMNS, _rows(ledger, sorted(listed, key=lambda each: each.name))))
+
+
+def _rows(ledger: Ledger, labeled: list[Sample]) -> Iterator[tuple[Any, ...]]:
+    classes = ledger.class_table()
+    for chunk in chunks(labeled):
+        with ledger.transaction() as db:
+            answers = histories(db, [each.row for each in chunk])
+        for each in chunk:
+            agreeing = [a for a in answers[each.row] if classes.current(a.label) == each.label]
+            label = unpack(classes.shown(each.label))
+            yield (
+                each.name,
+                label.tolist() if hasattr(label, "tolist") else label,
+                "missing" if each.missing else "validation" if each.validation else "training",
+                each.round + 1,
+                agreeing[-1].source,
+                agreeing[-1].time,
+                "; ".join(dict.fromkeys(a.author for a in agreeing if a.author)),
+                each.key,
+            )
+
+
+def run_status(project: Path) -> None:
+    ledger = open_project(project)
+    now = summarise(ledger, catalog_of(ledger))
+    print(f"Images:   {folder_of(ledger) or 'not a folder'}")
+    print(f"Requests: {now.requests}, with {now.pending} pending and {now.skipped} skipped")
+    print(
+        f"Labels:   {now.labels}, with {now.labels - now.training} for validation and "
+        f"{now.corrections} corrections"
+    )
+    unused = {"in dispute": now.disputed, "of retired classes": now.retired, "gone": now.gone}
+    if any(unused.values()):
+        print("Unused:   " + ", ".join(f"{n} {why}" for why, n in unused.items() if n))
+    print(f"Classes:  {_counts(now.classes)}")
+    if now.people:
+        print(f"Answers:  {_counts(now.people)}")
+    print(now.advice)
+
+
+def _counts(counts: Counter[str]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in counts.items())

@@ -1,0 +1,143 @@
+"""Which sample is which. A sample is its content, and its id is only what people call it."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+SampleId: TypeAlias = int | str
+"""A dataset position, or a relative path in a folder."""
+
+_PROBES = 16
+
+
+def content_key(*parts: Any) -> str:
+    """The key of these bytes. It starts with a letter, so no spreadsheet takes it for a number."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return "k" + digest.hexdigest()[:24]
+
+
+def place_key(sample: SampleId) -> str:
+    """Stands in for the key of a sample whose content is not at hand."""
+    return "p" + content_key(repr(sample).encode())[1:]
+
+
+def is_place_key(key: str) -> bool:
+    return key[0] == "p"
+
+
+class Sighting(NamedTuple):
+    """A sample as it was last seen."""
+
+    id: SampleId
+    key: str
+    mark: str | None
+    """Recognises it if its key comes out otherwise, as with another decoder or other rounding."""
+
+
+class Catalog(ABC):
+    """A pool's ids, and the content behind each. Samples are read when they are first asked for."""
+
+    folder: Path | None = None
+    """Where the files are, if ids are relative paths."""
+
+    @property
+    @abstractmethod
+    def ids(self) -> Sequence[SampleId]:
+        """A range, if they are positions."""
+
+    @abstractmethod
+    def keys(self, ids: Iterable[SampleId]) -> dict[SampleId, str]:
+        """The keys of those that are in the pool and can be read. Copies share a key."""
+
+    @abstractmethod
+    def marks(self, ids: Iterable[SampleId]) -> dict[SampleId, str]:
+        """Their marks, where they have any."""
+
+    def resembles(self, mark: str | None, other: str | None) -> bool:
+        return mark == other
+
+    def lookalikes(self, lost: Sequence[Sighting]) -> dict[Sighting, SampleId]:
+        """Where these samples are, by their marks alone."""
+        marks = self.marks(each.id for each in lost)
+        return {
+            each: each.id
+            for each in lost
+            if each.id in marks and self.resembles(each.mark, marks[each.id])
+        }
+
+    def fingerprints(self, ids: Sequence[SampleId]) -> list[float] | None:
+        """The numbers by which ledgers of format 1 knew a dataset."""
+        return None
+
+    def order(self) -> str | None:
+        """A digest of all keys in their order, if they have all been read."""
+        return None
+
+    def sightings(self, ids: Sequence[SampleId]) -> list[Sighting]:
+        marks = self.marks(ids)
+        return [Sighting(each, key, marks.get(each)) for each, key in self.keys(ids).items()]
+
+    def probes(self) -> list[Sighting]:
+        """A few samples from all over the pool."""
+        last = len(self.ids) - 1
+        rows = {step * last // (_PROBES - 1) for step in range(_PROBES)} if self.ids else set()
+        return self.sightings([self.ids[row] for row in sorted(rows)])
+
+    def find(self, wanted: Sequence[Sighting], search: bool = True) -> list[SampleId | None]:
+        """The id that each sample has now, or None if it is gone.
+
+        Args:
+            wanted: the samples.
+            search: whether to read the whole pool for those that are not where they were.
+        """
+        keys = self.keys(each.id for each in wanted)
+        lost = [each for each in wanted if each.id not in keys or keys[each.id] != each.key]
+        marks = self.marks(each.id for each in lost if each.mark is not None)
+        moved: dict[Sighting, SampleId | None] = {}
+        for each in lost:
+            if is_place_key(each.key):
+                moved[each] = each.id if each.id in keys else None
+            elif each.mark is not None and marks.get(each.id) == each.mark:
+                moved[each] = each.id
+        lost = [each for each in lost if each not in moved]
+        moved |= dict.fromkeys(lost)
+        if lost and search:
+            places = {key: sample for sample, key in reversed(self.keys(self.ids).items())}
+            moved |= {each: places.get(each.key) for each in lost}
+            exact = {each.key for each in wanted}
+            similar = self.lookalikes([each for each in lost if moved[each] is None])
+            now = self.keys(similar.values())
+            moved |= {each: sample for each, sample in similar.items() if now[sample] not in exact}
+        return [moved.get(each, each.id) for each in wanted]
+
+
+class Labels(dict[SampleId, Any]):
+    """A mapping from id to label that also knows each sample's content.
+
+    Given to a datamodule as `labeled=`, each label finds its sample under whatever id that has
+    there, and validation labels stay out of training.
+
+    Attributes:
+        validation: the ids of the samples that were drawn at random, to measure with.
+    """
+
+    def __init__(self, ledger: Path | None = None) -> None:
+        super().__init__()
+        self.ledger = ledger
+        self.sightings: dict[SampleId, Sighting] = {}
+        self.validation: set[SampleId] = set()
+        self._as_in_ledger: dict[SampleId, Any] = {}
+
+    def add(self, sample: Sighting, label: Any, validation: bool) -> None:
+        self[sample.id] = self._as_in_ledger[sample.id] = label
+        self.sightings[sample.id] = sample
+        self.validation.update([sample.id] * validation)
+
+    @property
+    def edited(self) -> bool:
+        """Whether a label has been added or replaced since it came from the ledger."""
+        return any(label is not self._as_in_ledger.get(each, self) for each, label in self.items())

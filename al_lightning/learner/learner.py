@@ -1,0 +1,264 @@
+"""The round as three calls: ask, teach, predict."""
+
+import operator
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from al_lightning.core.catalog import Catalog, Labels, SampleId, Sighting
+from al_lightning.core.text import brief, check_class_number
+from al_lightning.labels import Changes, People
+from al_lightning.labels.database import LedgerInUse
+from al_lightning.labels.files import SKIP
+from al_lightning.labels.importing import Options, import_answers
+from al_lightning.labels.ledger import as_id
+from al_lightning.labels.request_files import write_request
+from al_lightning.labels.requests import asked_in, latest_request, next_number
+from al_lightning.labels.round import Round
+from al_lightning.labels.teaching import samples_meant, teach
+from al_lightning.labels.whereabouts import check_pool
+from al_lightning.learner.model import Guess
+from al_lightning.project.directory import REPORT, hold
+
+if TYPE_CHECKING:
+    from al_lightning.core.selector import Selector
+    from al_lightning.datamodules import PoolDataModule
+
+_PATIENCE_SECONDS = 120
+
+
+class Learner:
+    """Picks what to label and learns from the answers, one step at a time.
+
+    All that it knows is in the project's folder, which the command line and `People` can also open.
+
+    Args:
+        samples: a folder of images, or an array with a row of features for each sample. With
+            `model`, also any map-style Dataset, or a `PoolDataModule`. An id is a relative path,
+            or else a position.
+        classes: their names; with `model`, in the order of its logits. A project remembers them.
+        project: the folder for the labels.
+        model: a trained module to pick and predict with, in place of the default model.
+        selector: by default, the default recipe's, or `Margin()` with `model`.
+        validation: the share of each request that is drawn at random, to measure with. By default
+            a fifth, once there are four labels for each class; with `model`, none.
+        encoder: for a folder, a timm name or the file of a saved module. By default DINOv2.
+        size: for a folder, the side at which the encoder or `model` gets the images.
+        features: with `model`, as for `Acquisition`.
+        predict: with `model`, as for `Acquisition`.
+        seed: of the picks and of training.
+        say: gets each notice, such as that files were skipped. By default they go to stderr.
+    """
+
+    def __init__(
+        self,
+        samples: Any,
+        classes: Sequence[str] | None = None,
+        *,
+        project: str | os.PathLike[str],
+        model: Any = None,
+        selector: "Selector | None" = None,
+        validation: float | None = None,
+        encoder: str | os.PathLike[str] | None = None,
+        size: int | None = None,
+        features: Any = None,
+        predict: Callable[[Any, Any], Any] | None = None,
+        seed: int = 0,
+        say: Callable[[str], None] | None = None,
+    ) -> None:
+        if validation is not None and not 0 <= validation < 1:
+            raise ValueError(f"validation must be at least 0 and below 1, not {validation}.")
+        if isinstance(classes, str):
+            raise ValueError(f"classes must be a list of names, not {classes!r}.")
+        self.folder, self.seed = Path(project), operator.index(seed)
+        self._say, self._said = say or partial(print, file=sys.stderr), set[str]()
+        self._round: Round | None = None
+        self._handed_out: dict[SampleId, Sighting] = {}
+        names = [] if classes is None else [*map(str, classes)]
+        from al_lightning.learner import opening  # it loads torch
+
+        if model is None:
+            opened = opening.with_default_model(
+                samples, names, self.folder, selector, encoder, size, self.seed, self._say_once
+            )
+        else:
+            opened = opening.with_own_model(
+                samples,
+                names,
+                self.folder,
+                selector,
+                model,
+                size,
+                features=features,
+                predict=predict,
+            )
+        self.ledger, self._model, self._numbered = opened
+        check_pool(self.ledger, self._model.catalog())
+        if added := self.ledger.adopt_classes(self._numbered):
+            self._say(f"New classes: {brief(added)}")
+        if validation is not None:
+            self.ledger.update_settings(validation=validation)
+        self.validation = self.ledger.settings().get("validation", None if model is None else 0)
+        with suppress(LedgerInUse), self.holding(patience=0):
+            pass  # so that the other interfaces know the pool
+
+    @property
+    def classes(self) -> list[str]:
+        """Those in use."""
+        return self.ledger.classes()
+
+    @property
+    def ids(self) -> list[SampleId]:
+        """The samples of the pool, in the order of `predict`."""
+        return _readable(self._model.catalog())
+
+    def ask(self, count: int) -> list[SampleId]:
+        """The ids to label next, sorted. They are on record, and never asked for again.
+
+        There are fewer than `count` only when the pool has no more.
+        """
+        if operator.index(count) < 1:
+            raise ValueError(f"count must be at least 1, not {count}.")
+        with self.holding() as round_:
+            draft = round_.draft(count, self.validation)
+            with self.ledger.transaction() as db:
+                seed = self.seed * 2**20 + next_number(db)
+            request = round_.request(draft, self._model.picker(round_, draft, seed), arrange=sorted)
+            return self._hand_out(round_, request.samples) if request else []
+
+    def pending(self) -> list[SampleId]:
+        """The ids that have been asked for, and have no answer yet."""
+        with self.holding() as round_:
+            return self._hand_out(round_, sorted(each.name for each in round_.pending()))
+
+    def teach(
+        self, labels: Mapping[Any, Any] | str | os.PathLike[str], by: str | None = None
+    ) -> Changes:
+        """Record answers, all or none. They are on disk when it returns.
+
+        Args:
+            labels: class names by id, with None to skip a sample or withdraw one's label. Or a
+                label file, as `al-lightning import` takes it.
+            by: who answers. With no name they are the owner's, and correct everybody else's.
+
+        Returns:
+            What they changed. A label that is corrected, withdrawn or disputed is also announced.
+        """
+        catalog = self._model.catalog()
+        if isinstance(labels, str | os.PathLike):
+            changes = import_answers(self.ledger, catalog, Path(labels), Options(by))
+        elif hasattr(labels, "items"):
+            given = {as_id(s): self._as_label(s, label) for s, label in labels.items()}
+            others = given.keys() - self._handed_out.keys()
+            meant = self._handed_out | samples_meant(
+                self.ledger, catalog, others, as_requested=True
+            )
+            answers = {meant[s]: label for s, label in given.items()}
+            with self.ledger.transaction(write=True) as db:
+                changes = teach(db, answers, "teach", by)
+            for sample in given.keys() - others:
+                del self._handed_out[sample]
+        else:
+            raise TypeError(
+                "teach takes a mapping from id to label, as from dict(zip(ids, labels))."
+            )
+        for line in changes.details:
+            self._say(line)
+        return changes
+
+    def labels(self) -> Labels:
+        """The label that stands for each sample that has one, by its present id."""
+        return self.ledger.labels_in(self._model.catalog())
+
+    def predict(self, samples: Any = None) -> list[Guess]:
+        """A (class, confidence) for each sample of the pool, or for new ones, in order.
+
+        The default model first trains on any labels that have come since it last did.
+        """
+        return [guess for _, guess in self.predict_with_ids(samples)]
+
+    def predict_with_ids(self, samples: Any = None) -> list[tuple[SampleId, Guess]]:
+        """The same, each with its sample's id."""
+        with self.holding() as round_:
+            if samples is None:
+                guesses = self._model.classify(round_, ids := _readable(round_.catalog))
+            else:
+                ids, guesses = self._model.classify_new(round_, samples)
+        if guesses is None:
+            raise ValueError("The project has no labels to train on yet.")
+        return [*zip(ids, guesses, strict=True)]
+
+    def datamodule(self, **options: Any) -> "PoolDataModule":
+        """The pool with the labels so far, for `Trainer.fit`. Validation samples are held out.
+
+        Args:
+            **options: those of `PoolDataModule`, or of `ImageFolderDataModule` for a folder.
+        """
+        table = self.ledger.class_table()
+        order = dict.fromkeys([*map(table.offered, table.adopt(self._numbered)), *table.names])
+        classes = [name for name in order if name is not None] or None
+        return self._model.datamodule(self.labels(), {"classes": classes} | options)
+
+    def write_request(self) -> int:
+        """Write the latest request for people: a page, a sheet and Label Studio's tasks.
+
+        Returns how many samples are in them. Their answers go to `teach`, or into `answers/`.
+        """
+        with self.holding() as round_:
+            with self.ledger.transaction() as db:
+                if (request := latest_request(db)) is None:
+                    raise ValueError("There is no request yet. Call ask first.")
+                ids = [s.name for s in asked_in(db, request.number).values() if not s.missing]
+            guesses = dict(zip(ids, self._model.classify(round_, ids) or (), strict=False))
+            images, picture = round_.catalog.folder, self._model.picture
+            return write_request(self.ledger, request, self.folder, images, picture, guesses)
+
+    def write_report(self) -> Path | None:
+        """Write the default model's report, and return its path; None if there are no labels."""
+        with self.holding() as round_:
+            return path if self._model.write_report(round_, path := self.folder / REPORT) else None
+
+    @contextmanager
+    def holding(self, patience: float = _PATIENCE_SECONDS) -> Iterator[Round]:
+        """Keep the project for several calls, which then all see the pool as it is now."""
+        if self._round is not None:
+            yield self._round
+            return
+        with hold(self.ledger, patience):
+            self._round = Round(self.ledger, self._model.catalog(), self._say_once)
+            try:
+                self._round.collect(People(self.folder))
+                yield self._round
+            finally:
+                self._round = None
+
+    def _as_label(self, sample: Any, label: Any) -> Any:
+        """A class's number counts among the classes as they were passed here."""
+        if label is None or isinstance(label, str):
+            return SKIP if label is None else label
+        try:
+            label, names = self._model.checked(label), self._numbered or self.classes
+            if isinstance(label, int) and names:
+                check_class_number(label, names)
+                return names[label]
+        except ValueError as error:
+            raise ValueError(f"Nothing was recorded. Sample {sample!r}: {error}") from None
+        return label
+
+    def _hand_out(self, round_: Round, ids: list[SampleId]) -> list[SampleId]:
+        """An answer will find its sample, whatever happens to the file's name meanwhile."""
+        self._handed_out |= {each.id: each for each in round_.catalog.sightings(ids)}
+        return ids
+
+    def _say_once(self, notice: str) -> None:
+        if notice not in self._said or notice.startswith("From"):
+            self._said.add(notice)
+            self._say(notice)
+
+
+def _readable(catalog: Catalog) -> list[SampleId]:
+    return [*(catalog.keys(catalog.ids) if catalog.folder else catalog.ids)]

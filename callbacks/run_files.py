@@ -1,0 +1,144 @@
+"""A run's ledger and checkpoint: where they are, and whether they belong to this run."""
+
+import uuid
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from al_lightning.callbacks.conditions import (
+    Conditions,
+    plain,
+    sets_that_differ,
+    settings_that_differ,
+)
+from al_lightning.callbacks.state import RunState
+from al_lightning.core import saved
+from al_lightning.core.source import Source
+from al_lightning.labels import Ledger, LedgerError
+from al_lightning.labels.classes import Classes
+from al_lightning.labels.whereabouts import check_pool
+from al_lightning.ops.ranks import Ranks
+
+Plan = dict[str, Any]
+"""What makes a run this run: its module's class, its selectors, its seed and its budgets."""
+
+_RUNS = "al_runs"
+
+
+def new_ledger_path(root: str, source: Source, plan: Plan) -> Path:
+    """A fresh place for a ledger, unless this very run was cut short after paying for labels."""
+    if "://" in str(root):
+        raise ValueError(f"A ledger cannot be kept in {root}: pass a local ledger=.")
+    for path in sorted(Path(root).glob(f"{_RUNS}/*/ledger.sqlite")) if plan["oracle"] else ():
+        if _was_cut_short(path, source, plan):
+            raise LedgerError(
+                "This run was started before and has already paid for labels. To go on with it, "
+                f"pass ledger={str(path)!r} to Acquisition. To buy them again, pass a new path."
+            )
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+    return Path(root, _RUNS, name, "ledger.sqlite")
+
+
+def _was_cut_short(path: Path, source: Source, plan: Plan) -> bool:
+    try:
+        settings = (ledger := Ledger(path)).settings()
+        if settings.get("finished", True) or settings["plan"] | plan != settings["plan"]:
+            return False
+        check_pool(ledger, source.catalog)
+    except LedgerError:
+        return False
+    return any(entry.source == "oracle" for entry in ledger.entries())
+
+
+def check_plan(ledger: Ledger, plan: Plan) -> None:
+    """Refuse a ledger that another experiment wrote. One that has had no run serves any."""
+    with ledger.transaction() as db:
+        (spent,) = db.execute("SELECT COUNT(cycle) FROM requests").fetchone()
+    # Budgets that have not been spent yet are free to change.
+    before, now = (
+        {**each, "budgets": each["budgets"][:spent]}
+        for each in (ledger.settings().get("plan", plan), plan)
+    )
+    if changes := [
+        f"{key} {before[key]}, not {now[key]}" for key in now if before[key] != now[key]
+    ]:
+        raise LedgerError(
+            f"The ledger {ledger.path} belongs to another run, with {'; '.join(changes)}. To start "
+            "a new run from its labels, pass labeled=Ledger(path).labels() to the datamodule, and "
+            "give the run a ledger of its own."
+        )
+
+
+def class_ids(ledger: Ledger, classes: Classes, source: Source) -> list[int]:
+    """The ledger's class for each of the network's. Those that only one side has are added."""
+    pool = source.pool
+    ids = classes.adopt(pool.classes or [])
+    before = ledger.settings().get("plan", {}).get("classes", [])
+    lacking = sorted(set(classes.in_use) - {*map(classes.current, ids)})
+    if pool.new_classes:
+        ids, lacking = ids + lacking, []
+    kept = [each for each in before if each in ids]
+    if lacking or ids[: len(kept)] != kept:
+        order = [each for each in dict.fromkeys(before + classes.in_use) if each in classes.in_use]
+        raise LedgerError(
+            f"The ledger {ledger.path} numbers its classes as {[*map(classes.name, order)]}. Pass "
+            "them as classes= in that order, with any new ones at the end."
+        )
+    return ids
+
+
+def checkpoint_beside(ledger: Path) -> Path:
+    return ledger.with_name(f"{ledger.name}.ckpt")
+
+
+def save_checkpoint(trainer: Any, ranks: Ranks, ledger: Path) -> None:
+    path = checkpoint_beside(ledger)
+    partial = path.with_suffix(".partial")
+    trainer.save_checkpoint(partial, weights_only=False)
+    ranks.on_first(lambda: partial.replace(path))
+
+
+class LastCycleEnd:
+    """The checkpoint from which a ledger's run goes on, on rank 0."""
+
+    def __init__(self, ledger: Ledger, state_key: str, say: Callable[[str], None]) -> None:
+        self.ledger, self.state_key, self.say = ledger, state_key, say
+        self.path = checkpoint_beside(ledger.path)
+
+    def load(
+        self, source: Source, now: Conditions, is_finished: Callable[[RunState], bool]
+    ) -> dict[str, Any] | None:
+        """None if it is damaged or would not be true of this script."""
+        classes = class_ids(self.ledger, self.ledger.class_table(), source)
+        try:
+            # The run wrote this file itself, and a user's module may keep any object in it.
+            checkpoint = saved.load(self.path, weights_only=False)
+        except saved.DamagedFile as damage:
+            return self._set_aside(str(damage))
+        settings, kept = self.ledger.settings(), checkpoint.get("callbacks", {}).get(self.state_key)
+        if kept is None or (state := RunState.restored(kept)).run != settings.get("run"):
+            return self._set_aside(f"{self.path} is of another run.")
+        before = state.conditions or {"settings": plain(checkpoint.get("hyper_parameters", {}))}
+        changes = [
+            f"the {name} set has changed"
+            for name in sets_that_differ(before.get("sets", now["sets"]), now["sets"])
+        ]
+        if settings_that_differ(before.get("network", {}), now["network"]):
+            changes.append("the network has other layers")
+        if any(a != b for a, b in zip(settings["plan"]["classes"], classes, strict=False)):
+            changes.append("the classes have other numbers")
+        changed_settings = settings_that_differ(before["settings"], now["settings"])
+        if changes or (changed_settings and is_finished(state)):
+            check_pool(self.ledger, source.catalog)  # a run that is refused must change nothing
+            return self._set_aside(f"Since the last run, {'; '.join(changes + changed_settings)}.")
+        if changed_settings:
+            self.say(f"From the next cycle on, {'; '.join(changed_settings)}.")
+        return checkpoint
+
+    def _set_aside(self, reason: str) -> Any:
+        aside = self.path.replace(f"{self.path}.old")
+        self.say(
+            f"{reason} The run trains again from its first cycle, on the labels that it has. The "
+            f"earlier checkpoint is now {aside}"
+        )
