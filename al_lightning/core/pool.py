@@ -35,7 +35,7 @@ class Pool:
         classes: Sequence[str] | None = None,
         new_classes: bool = False,
     ) -> None:
-        self.names, self.new_classes = names, new_classes
+        self.names, self.new_classes, self._size = names, new_classes, size
         self.set_classes([] if classes is None and new_classes else classes)
         self.cycles = torch.full((size,), _UNLABELED, dtype=torch.int32)
         self.labels: dict[int, Label] = {}
@@ -48,7 +48,7 @@ class Pool:
         self._class_names = Names(self.classes or ())
 
     def __len__(self) -> int:
-        return len(self.cycles)
+        return self._size
 
     @property
     def labeled(self) -> Tensor:
@@ -74,12 +74,12 @@ class Pool:
         """Where the sample is in the dataset, or None if it is not there."""
         if isinstance(sample, str):
             return self._positions.get(sample)
-        return sample if 0 <= sample < len(self) else None
+        return sample if 0 <= sample < self._size else None
 
     def positions(self, ids: Iterable[SampleId]) -> Tensor:
         """Where those of the samples are that are there."""
-        found = map(self.position, ids)
-        return torch.tensor([each for each in found if each is not None], dtype=torch.int64)
+        found = [each for each in map(self.position, ids) if each is not None]
+        return torch.from_numpy(np.array(found, dtype=np.int64))
 
     def add(self, labels: Mapping[int, Label], cycle: int) -> None:
         if (self.cycles[list(labels)] == _RESERVED).any():

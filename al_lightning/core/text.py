@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 
 def brief(items: Sequence[object], most: int = 10) -> str:
@@ -10,6 +11,7 @@ def brief(items: Sequence[object], most: int = 10) -> str:
     return ", ".join(map(repr, items[:most])) + rest
 
 
+@lru_cache(1024)
 def loosen(name: str) -> str:
     """The same for names that differ only in letter case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())

@@ -57,6 +57,9 @@ class Changes:
         if before.state in ("open", "skipped", "retired") and after.state == "labeled":
             self.new += 1
             return
+        if before == after and all(vote.label == after.label for vote in said):
+            self.known += bool(said)
+            return
         old, new = (_shown(each.label, classes) for each in (before, after))
         change = Change(name, old, new if after.state == "labeled" else None)
         if before.state != "disputed" and after.state == "disputed":

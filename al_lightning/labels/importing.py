@@ -1,6 +1,8 @@
 """Taking a file of answers into a ledger: all of it or none, and only once."""
 
-from collections.abc import Iterable, Sequence
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -51,6 +53,19 @@ def sheet_file(path: Path, ledger: Database) -> SheetFile:
     return SheetFile(path, ledger.path, content_digest(path))
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would walk over every row so far, again and again, for a third of a large import."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def import_answers(ledger: Database, catalog: Catalog, path: Path, options: Options) -> Changes:
     """Record the answers in `path`, or raise ValueError with its faulty rows and record nothing."""
     file = sheet_file(path, ledger)

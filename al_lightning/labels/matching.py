@@ -167,4 +167,4 @@ def _attempt(work: Callable[..., T], *arguments: object) -> T | ValueError:
     try:
         return work(*arguments)
     except ValueError as error:
-        return error
+        return error.with_traceback(None)

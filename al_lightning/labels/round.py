@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 from al_lightning.core.catalog import Catalog, SampleId
@@ -48,6 +49,7 @@ class Round:
 
     def __init__(self, ledger: Ledger, catalog: Catalog, say: Callable[[str], None]) -> None:
         self.ledger, self.catalog, self.say = ledger, catalog, say
+        self._drawn = 0  # how much of the drawing order is known to be taken
         for line in follow(ledger, catalog).details:
             say(line)
 
@@ -82,9 +84,10 @@ class Round:
 
     def hidden(self, drawn: Iterable[SampleId] = (), before: float = math.inf) -> list[SampleId]:
         """The validation samples of the rounds `before` one, these new ones, and all copies."""
-        keys = {each.key for each in self.samples("validation AND round < ?", before)}
-        keys.update(self.catalog.keys(drawn).values())
-        return [sample for sample, key in self._keys.items() if key in keys] if keys else []
+        with self.ledger.transaction() as db:
+            held = db.execute("SELECT key FROM samples WHERE validation AND round < ?", (before,))
+            keys = [*(key for (key,) in held), *self.catalog.keys(drawn).values()]
+        return [sample for key in keys for sample in self._copies.get(key, ())]
 
     def draft(self, count: int, share: float | None, barred: Collection[SampleId] = ()) -> Draft:
         """Begin a request for `count` samples.
@@ -132,8 +135,7 @@ class Round:
 
     def foreseen(self, at_least: int = 0) -> list[SampleId]:
         """The present and the likely future validation samples, on which to try each model."""
-        present = (each.name for each in self.samples("validation AND NOT missing"))
-        return [*dict.fromkeys([*self._drawing_order[: max(_FORESEEN, at_least)], *present])]
+        return [*dict.fromkeys([*self._drawing_order[: max(_FORESEEN, at_least)], *self.hidden()])]
 
     def record_model(self, labels: int, checksum: int, classes: Mapping[SampleId, Any]) -> None:
         """Note the class ids that a model gives the foreseen samples, for the learning curve."""
@@ -146,19 +148,26 @@ class Round:
         return self.catalog.keys(self.catalog.ids)
 
     @cached_property
+    def _copies(self) -> dict[str, list[SampleId]]:
+        copies: dict[str, list[SampleId]] = {}
+        for sample, key in self._keys.items():
+            copies.setdefault(key, []).append(sample)
+        return copies
+
+    @cached_property
     def _drawing_order(self) -> list[SampleId]:
         """One of each set of copies, by key: a random order that no change to the pool disturbs."""
-        firsts = {key: sample for sample, key in reversed(self._keys.items())}
-        return [firsts[key] for key in sorted(firsts)]
+        return [self._copies[key][0] for key in sorted(self._copies)]
 
     def _draw(self, wanted: int, count: int, barred: Collection[SampleId]) -> list[SampleId]:
         """So many of a request of `count`, or as large a part of what the pool has left."""
         free: list[SampleId] = []
-        barred_keys = set(self.catalog.keys(barred).values())
+        barred_keys, order = set(self.catalog.keys(barred).values()), self._drawing_order
         with self.ledger.transaction() as db:
-            for chunk in chunks(self._drawing_order, 500):
+            for chunk in chunks(islice(order, self._drawn, None), max(count, 200)):
                 taken = samples.taken_keys(db, (self._keys[each] for each in chunk)) | barred_keys
                 free += (each for each in chunk if self._keys[each] not in taken)
+                self._drawn += 0 if free else len(chunk)
                 if len(free) >= count:
                     return free[:wanted]
         return free[: wanted * len(free) // count]

@@ -3,11 +3,11 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from sqlite3 import Connection
 from statistics import stdev
 from typing import Any, NamedTuple
 
-from al_lightning.labels import samples
 from al_lightning.labels.classes import Classes
 from al_lightning.labels.samples import Sample
 from al_lightning.labels.schema import read_settings, write_settings
@@ -39,10 +39,16 @@ def read_models(db: Connection, fewest_labels: int = 0) -> Iterator[tuple[int, d
 
 def learning_curve(db: Connection, fewest_labels: int = 0) -> list[Point]:
     classes, points = Classes.load(db), []
-    truth = list(samples.where(db, "validation AND state = 'labeled'"))
+    truth = db.execute(
+        "SELECT id, key, first_key, label FROM samples WHERE validation AND state = 'labeled'"
+    ).fetchall()
+    current = cache(classes.current)
     for labels, predicted in read_models(db, fewest_labels):
-        guesses = ((s, predicted.get(s.key, predicted.get(s.first_key or ""))) for s in truth)
-        if right := {s.row: classes.current(g) == s.label for s, g in guesses if g is not None}:
+        if right := {
+            row: current(guess) == label
+            for row, key, first_key, label in truth
+            if (guess := predicted.get(key, predicted.get(first_key))) is not None
+        }:
             count, share = len(right), sum(right.values()) / len(right)
             points.append(Point(labels, share, *_wilson_interval(share, count), right))
     return points

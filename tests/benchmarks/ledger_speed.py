@@ -68,8 +68,9 @@ def a_crowd():
     for number in range(10_000):
         square(f"images/{number}.png", number, number)
     rows = (
-        f"{n % 10_000}.png,{CLASSES[(n % 10_000 + (n % 7 == 0)) % 3]},{n // 10_000},2025-01-01T10:00\n"
-        for n in range(MILLION)
+        f"{image}.png,{CLASSES[(image + (person % 7 == 0)) % 3]},{person},2025-01-01T10:00\n"
+        for person in range(100)
+        for image in range(10_000)
     )
     Path("crowd.csv").write_text("sample_id,label,by,time\n" + "".join(rows))
     start = ("--project", "crowd", "--images", "images", "--classes", ",".join(CLASSES))

@@ -12,7 +12,7 @@ from al_lightning.datamodules import PoolDataModule
 from al_lightning.methods import Supervised
 from al_lightning.ops.networks import SmallConvNet
 from al_lightning.selection import COD, CoreSet
-from tests.benchmarks.harness import fit
+from tests.benchmarks.harness import fit, pick
 from tests.benchmarks.selection_tools import print_header, print_row
 from tests.processes import DDP, in_process, on_two_ranks
 
