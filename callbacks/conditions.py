@@ -90,10 +90,9 @@ def settings_that_differ(before: Mapping[str, Any], now: Mapping[str, Any]) -> l
 
 def sets_that_differ(before: dict[str, Outline], now: dict[str, Outline]) -> list[str]:
     def same(first: Outline, second: Outline) -> bool:
-        return len(first) == len(second) and all(
-            a[0] == b[0] or same_but_for_rounding(a[1], b[1])
-            for a, b in zip(first, second, strict=True)
-        )
+        pairs = [(a[1], b[1]) for a, b in zip(first, second, strict=False) if a[0] != b[0]]
+        alike = same_but_for_rounding(pairs, [mark for _, mark in first[:16]], loosely=True)
+        return len(first) == len(second) and all(alike)
 
     return [name for name in before | now if not same(before.get(name, []), now.get(name, []))]
 

@@ -24,7 +24,7 @@ from al_lightning.labels.oracle import OracleCall
 from al_lightning.labels.request_files import write_request
 from al_lightning.labels.requests import asked_in, read_requests
 from al_lightning.labels.round import Round
-from al_lightning.labels.samples import latest_round
+from al_lightning.labels.samples import PENDING, Sample, having, latest_round
 from al_lightning.labels.schema import chunks
 from al_lightning.labels.teaching import take_given
 from al_lightning.labels.validation import learning_curve
@@ -32,6 +32,7 @@ from al_lightning.ops.guesses import best_classes
 
 # Loader workers of a killed run keep its lock until they notice, within 5 seconds.
 LOCK_PATIENCE = 8
+_NOT_OF_A_CYCLE = "SELECT number FROM requests WHERE cycle IS NULL"
 
 
 class SharedRound:
@@ -151,7 +152,13 @@ class SharedRound:
         if pool.ledger != ledger.path:
             for line in self._take_given(state.cycle).details:
                 say(f"From labeled=: {line}")
-        self._round.collect(self.oracle if isinstance(self.oracle, People) else None)
+        for line in self._reveal_again().details if self.oracle is None else ():
+            say(f"From the dataset's targets: {line}")
+        if elsewhere := self._round.samples(f"{PENDING} AND request IN ({_NOT_OF_A_CYCLE})"):
+            say(f"{len(elsewhere)} samples are still with people, and count towards the budgets.")
+        if isinstance(self.oracle, People):
+            self._round.collect(self.oracle)
+        self._round.say_unused()
         return str(ledger.path), run
 
     def _place(self, path: Path | None, state: RunState, plan: Plan) -> Path:
@@ -189,18 +196,34 @@ class SharedRound:
             return take_given(db, given, validation, own[0].number if own else latest_round(db))
 
     def _ask_oracle(self, request: Request, batch_size: int | None) -> None:
-        pending = [each for each in self._round.pending() if each.round <= request.number]
+        pending = [each for each in self._round.pending() if each.request == request.number]
         if callable(self.oracle):
             for asked in chunks(pending, batch_size or len(pending)):
                 OracleCall(self.ledger, asked, self._feed.stored)(self.oracle)
-        elif pending and self.source.has_targets:
-            targets = self.source.reveal(self.pool.positions(s.name for s in pending).tolist())
+        else:
+            self._reveal(pending, {})
+
+    def _reveal(self, asked: list[Sample], before: dict[int, Any]) -> Changes:
+        """Record the dataset's targets, where they are not what it gave `before`."""
+        changes = Changes()
+        if asked and self.source.has_targets:
+            targets = self.source.reveal(self.pool.positions(s.name for s in asked).tolist())
             answers = [
                 Answer(s.row, s.name, "label", None if t is None else self._feed.stored(t, True))
-                for s, t in zip(pending, targets, strict=True)
+                for s, t in zip(asked, targets, strict=True)
             ]
+            news = [a for a in answers if a.sample not in before or before[a.sample] != a.label]
             with self.ledger.transaction(write=True) as db:
-                add_answers(db, answers, "dataset", Changes())
+                add_answers(db, news, "dataset", changes)
+        return changes
+
+    def _reveal_again(self) -> Changes:
+        """A simulation's targets may have been put right since they were revealed."""
+        with self.ledger.transaction() as db:
+            query = "SELECT sample, label FROM answers WHERE source = 'dataset' ORDER BY id"
+            before = {row: label for row, label in db.execute(query) if label is not None}
+            revealed = [each for each in having(db, "id", before) if not each.missing]
+        return self._reveal(revealed, before)
 
     def _ask_people(self, people: People, request: Request) -> None:
         pool = self.pool
@@ -223,7 +246,6 @@ class SharedRound:
             def picture(sample: SampleId) -> Any:
                 return self.source.picture(int(pool.positions([sample])))
 
-            folder = self.source.catalog.folder
-            write_request(self.ledger, request, people.folder, folder, picture, suggestions)
+            write_request(self._round, request, people, picture, suggestions)
 
         self.on_first(write)

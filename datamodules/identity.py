@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
+from operator import is_not
 from typing import Any
 
 import torch
-from torch.utils.data import TensorDataset
+from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
 from al_lightning.core.catalog import SampleId
 from al_lightning.core.source import Outline
-from al_lightning.datamodules.content import innermost, with_attributes
+from al_lightning.datamodules.content import innermost
 from al_lightning.datamodules.layout import Layout
 from al_lightning.datamodules.samples import Samples
 from al_lightning.inputs.content import Opaque, key_of, mark_of
@@ -24,14 +26,9 @@ def items_of(dataset: Any, layout: Layout, names: Sequence[SampleId] | None = No
             array = rows.detach().numpy()
             return Items(lambda position: array[position, ...], ids, random=False)
     prepared = _reader(dataset, layout)
-    if callable(getattr(innermost(dataset), "transform", None)):
-        with suppress(Exception):  # a dataset that needs its transform can fail in any way
-            none = {
-                name: None
-                for name in ("transform", "transforms")
-                if hasattr(innermost(dataset), name)
-            }
-            raw = Items(_reader(with_attributes(dataset, none), layout), ids, True, prepared)
+    with suppress(Exception):  # a dataset that needs its transform can fail in any way
+        if (bare := _without_transform(dataset)) is not dataset:
+            raw = Items(_reader(bare, layout), ids, True, prepared)
             if raw.repeatable:
                 return raw
     return Items(prepared, ids, random=not isinstance(dataset, list | tuple))
@@ -44,11 +41,30 @@ def outline_of(samples: Samples) -> Outline:
     targets = Items(lambda n: layout.split(dataset[n])[1], range(len(dataset)), True).probes()
     outline: Outline = [(str(len(dataset)), None), *(each[1:] for each in inputs + targets)]
     every = getattr(innermost(dataset), "targets", None)
-    if type(innermost(dataset)) in (TensorDataset, list):
+    if (
+        type(innermost(dataset)) in (TensorDataset, list)
+        and layout.split(dataset[0])[1] is not None
+    ):
         every = samples.targets(torch.arange(len(dataset)))
     with suppress(Opaque):
         outline.append((key_of(every), mark_of(every)))
     return outline
+
+
+def _without_transform(dataset: Any) -> Any:
+    """A shallow copy, or the dataset itself if it has none."""
+    changes: dict[str, Any] = {}
+    if isinstance(dataset, ConcatDataset):
+        parts = [*map(_without_transform, dataset.datasets)]
+        changes = {"datasets": parts} if any(map(is_not, parts, dataset.datasets)) else {}
+    elif isinstance(dataset, Subset):
+        inner = _without_transform(dataset.dataset)
+        changes = {"dataset": inner} if inner is not dataset.dataset else {}
+    if callable(getattr(dataset, "transform", None)):
+        changes |= {name: None for name in ("transform", "transforms") if hasattr(dataset, name)}
+    if changes:
+        vars(dataset := copy(dataset)).update(changes)
+    return dataset
 
 
 def _reader(dataset: Any, layout: Layout) -> Callable[[int], Any]:

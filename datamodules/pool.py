@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from al_lightning.core.catalog import Catalog, Labels, content_key
+from al_lightning.core.catalog import Catalog, content_key
+from al_lightning.core.labels import Labels
 from al_lightning.core.pool import Label, Pool
 from al_lightning.core.source import Outline
 from al_lightning.core.task import Multiclass, Task, as_task
@@ -150,6 +151,13 @@ class PoolDataModule(Loaders):
         pool.set_classes(classes)
         vars(twin).update(pool=pool, catalog=self.catalog)
         self._add_given(pool, labels)
+        return twin
+
+    def with_samples(self, dataset: Any, names: Sequence[str] | None = None) -> Self:
+        """A twin for scoring other samples, which it prepares just as it does its own."""
+        twin, splits = copy(self), Splits(dataset, names=names, scored_as_read=True)
+        datasets = Datasets(splits, self._transforms, self._target_key, self._collate)
+        vars(twin).update(datasets=datasets, pool=Pool(len(dataset), names, self.pool.classes))
         return twin
 
     def _add_given(self, pool: Pool, given: Any) -> None:

@@ -116,7 +116,7 @@ def test_train_ask_teach_with_a_module_of_ones_own(samples):
     assert np.mean([g == CLASSES[y] for (g, _), y in zip(own.predict(), Y, strict=True)]) > 0.9
 
 
-def test_a_fit_goes_on_in_the_same_project_and_answers_what_is_pending():
+def test_a_fit_goes_on_in_the_same_project_and_leaves_people_what_they_were_asked():
     own = learner(validation=0)
     own.teach(truth(own.ask(10)[:6]))
     data, asked = own.datamodule(), []
@@ -128,7 +128,7 @@ def test_a_fit_goes_on_in_the_same_project_and_answers_what_is_pending():
 
     loop = Acquisition(Margin(), [12, 20], 1, oracle=oracle, ledger=own.ledger.path)
     toy.trainer(loop).fit(Supervised(toy.network()), datamodule=data)
-    assert (len(asked), len(own.labels()), sample in own.labels()) == (15, 20, False)
+    assert (len(asked), len(own.labels()), sample in own.labels()) == (11, 16, False)
 
 
 def test_an_answer_finds_the_image_that_was_handed_out():
@@ -214,3 +214,43 @@ sys.exit("lightning" in sys.modules or "pytorch_lightning" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_modules_logits_keep_their_classes_through_merges_and_reopening():
+    learner()
+    module = Supervised(toy.network(), lr=0.05)
+    own = Learner(X, CLASSES[::-1], project="project", model=module)
+    own.teach(truth(range(60)))
+    own.ledger.merge_classes("blue", into="green")
+    toy.trainer(max_epochs=30).fit(module, datamodule=own.datamodule())
+    guesses = Learner(X, project="project", model=module).predict(new_samples=X[:20])
+    assert [guess for guess, _ in guesses] == [CLASSES[min(y, 1)] for y in Y[:20]]
+
+
+def test_new_samples_are_prepared_as_the_pools_are():
+    data = PoolDataModule(list(X), eval_transform=torch.neg)
+    own = learner(samples=data, model=toy.network())
+    assert own.predict(X) == own.predict(list(X)) == own.predict()
+
+
+def test_with_a_module_too_a_folder_may_change_while_it_is_open():
+    squares(["a.png", "b.png"])
+    model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    own = Learner("images", CLASSES, project="project", model=model, size=8)
+    own.teach({"a.png": "red"})
+    Path("images/a.png").rename("images/z.png")
+    Path("images/b.png").unlink()
+    square("images/c.png", 2, 9)
+    assert (own.ask(5), own.labels()) == (["c.png"], {"z.png": "red"})
+    assert [guess for guess, _ in own.predict(["images/c.png"])] == ["blue"]
+
+
+def test_tags_are_checked_and_compared_by_value():
+    data = PoolDataModule(TensorDataset(X), task="multilabel")
+    own = learner(samples=data, model=toy.network())
+    own.teach({0: [1, 0, 1]}, by="Ana")
+    own.teach({0: torch.tensor([1.0, 0, 1])}, by="Ben")
+    own.ledger.record({1: np.array([0, 1, 0])})
+    assert {n: label.tolist() for n, label in own.labels().items()} == {0: [1, 0, 1], 1: [0, 1, 0]}
+    with pytest.raises(ValueError, match="it has 2 values, and the model 3"):
+        own.teach({2: [1, 0]})

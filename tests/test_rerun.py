@@ -11,12 +11,14 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from al_lightning.callbacks import Acquisition, Phase, Target
-from al_lightning.datamodules import PoolDataModule
+from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
 from al_lightning.labels import Ledger, LedgerError, OracleError
 from al_lightning.methods import Supervised
+from al_lightning.recipes import on_images
 from al_lightning.selection import Margin, Random
 from tests import toy
 from tests.processes import in_process
+from tests.projects import square
 
 
 def script(
@@ -176,3 +178,26 @@ def test_numbers_as_class_names_are_never_taken_for_positions():
 
     toy.run(Margin(), data=toy.pool(classes=stars), ledger="b.db")
     assert all(label == stars[y[sample]] for sample, label in Ledger("b.db").labels().items())
+
+
+def test_a_simulation_follows_targets_that_have_been_put_right():
+    x, y = toy.blobs()
+    for targets in ((y + 1) % 3, y):
+        data = PoolDataModule(TensorDataset(x, targets), test=toy.held_out(), batch_size=5)
+        loop, _, _ = toy.run(data=data, epochs=8, ledger="labels.db")
+    assert all(label == y[position] for position, label in data.pool.labels.items())
+    assert loop.history[-1]["metrics"]["test_accuracy"] > 0.6
+
+
+def test_another_encoder_of_the_same_shape_trains_again():
+    def accuracy(seed):
+        torch.manual_seed(seed)
+        encoder = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 8))
+        data = ImageFolderDataModule("pool", test="test", image_size=8)
+        module, data, loop = on_images(data, 3, [9], encoder=encoder, ledger="labels.db")
+        toy.trainer(loop).fit(module, datamodule=data)
+        return loop.history[-1]["metrics"]["test_accuracy"]
+
+    for number in range(60):
+        square(f"{'pool' if number < 45 else 'test'}/{number % 3}/{number}.png", number, number)
+    assert accuracy(0) == accuracy(1) == 1

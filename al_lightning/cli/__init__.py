@@ -10,7 +10,7 @@ from pathlib import Path
 
 _MODULES = {
     **dict.fromkeys(("import", "export", "status"), "answers"),
-    **dict.fromkeys(("classes", "disputes", "settle"), "review"),
+    **dict.fromkeys(("classes", "pending", "disputes", "settle"), "review"),
     **dict.fromkeys(("next", "predict"), "rounds"),
 }
 
@@ -85,6 +85,7 @@ def _parser() -> argparse.ArgumentParser:
         "names", nargs="*", metavar="NAME", help="for rename and merge, the last is the one to keep"
     )
 
+    command("pending", "print the samples that await an answer, as a sheet to fill in and import")
     command("disputes", "print the samples on which people tie, as a sheet to fill in and import")
     each = command("settle", "decide a sample's label, over all other answers")
     each.add_argument("sample", help="its id")
@@ -119,5 +120,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         getattr(import_module(f"al_lightning.cli.{module}"), f"run_{command}")(**options)
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        parser.exit(130, f"al-lightning {command}: interrupted. No stored label is lost.\n")
     except (ValueError, OSError) as error:
         parser.exit(1, f"al-lightning {command}: {error}\n")

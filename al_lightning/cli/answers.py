@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from al_lightning.labels import Ledger
-from al_lightning.labels.answers import histories
+from al_lightning.labels.answers import histories, votes_of
 from al_lightning.labels.files import as_csv
 from al_lightning.labels.importing import Options, import_answers
 from al_lightning.labels.samples import Sample
 from al_lightning.labels.schema import chunks, unpack
 from al_lightning.labels.summary import summarise
-from al_lightning.labels.whereabouts import catalog_of, folder_of
+from al_lightning.labels.votes import votes_that_count
+from al_lightning.labels.whereabouts import catalog_of, check_pool, folder_of, folder_settings
 from al_lightning.project.directory import open_project, start_project
 
 _COLUMNS = ("sample_id", "label", "use", "round", "source", "time", "people", "al_key")
@@ -37,8 +38,11 @@ def run_import(
     if by is not None and not by.strip():
         raise ValueError("--by needs a name.")
     ledger = start_project(project, classes, images) if images else open_project(project)
-    options = Options(by, classes, encoding, current_names)
-    print(import_answers(ledger, catalog_of(ledger, images), file, options))
+    catalog, options = catalog_of(ledger, images), Options(by, classes, encoding, current_names)
+    if moved := images is not None and images.resolve() != folder_of(ledger):
+        check_pool(ledger, catalog)
+    print(import_answers(ledger, catalog, file, options))
+    ledger.update_settings(started=True, **folder_settings(ledger, images) if moved else {})
 
 
 def run_export(project: Path) -> None:
@@ -56,16 +60,18 @@ def _rows(ledger: Ledger, labeled: list[Sample]) -> Iterator[tuple[Any, ...]]:
         with ledger.transaction() as db:
             answers = histories(db, [each.row for each in chunk])
         for each in chunk:
-            agreeing = [a for a in answers[each.row] if classes.current(a.label) == each.label]
+            history = [a for a in answers[each.row] if a.kind != "retraction"]
+            latest = [a for a in history if classes.current(a.label) == each.label][-1]
+            votes = votes_that_count(votes_of(answers[each.row], classes))
             label = unpack(classes.shown(each.label))
             yield (
                 each.name,
                 label.tolist() if hasattr(label, "tolist") else label,
                 "missing" if each.missing else "validation" if each.validation else "training",
                 each.round + 1,
-                agreeing[-1].source,
-                agreeing[-1].time,
-                "; ".join(dict.fromkeys(a.author for a in agreeing if a.author)),
+                latest.source,
+                latest.time,
+                "; ".join(v.author for v in votes if v.author and v.label == each.label),
                 each.key,
             )
 

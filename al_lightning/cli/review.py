@@ -1,4 +1,4 @@
-"""`classes`, `disputes` and `settle`: putting a project's labels in order."""
+"""`classes`, `pending`, `disputes` and `settle`: putting a project's labels in order."""
 
 from pathlib import Path
 
@@ -6,8 +6,8 @@ from al_lightning.cli.answers import print_csv
 from al_lightning.core.text import brief
 from al_lightning.labels.files import as_csv
 from al_lightning.labels.matching import name_matcher
+from al_lightning.labels.samples import PENDING
 from al_lightning.labels.summary import summarise
-from al_lightning.labels.whereabouts import catalog_of
 from al_lightning.project.directory import open_project
 
 _USAGES = {
@@ -40,7 +40,7 @@ def run_classes(action: str | None, names: list[str], project: Path) -> None:
         elif action is not None:
             change = ledger.retire_class if action == "retire" else ledger.restore_class
             details = [line for name in names for line in change(name).details]
-    counts = summarise(ledger, catalog_of(ledger)).classes
+    counts = summarise(ledger, ledger.pool()).classes
     classes = ledger.class_table().described()
     print(
         *details,
@@ -50,13 +50,28 @@ def run_classes(action: str | None, names: list[str], project: Path) -> None:
 
 
 def run_disputes(project: Path) -> None:
+    disputes = (ledger := open_project(project)).disputes()
+    keys = ledger.pool().keys(disputes)
     rows = [
-        (sample, "; ".join(f"{by or 'the owner'}: {said}" for by, said in votes.items()), "")
-        for sample, votes in open_project(project).disputes().items()
+        (
+            name,
+            "; ".join(f"{by or 'the owner'}: {said}" for by, said in votes.items()),
+            "",
+            keys[name],
+        )
+        for name, votes in disputes.items()
     ]
-    print_csv(as_csv(("sample_id", "answers", "label"), sorted(rows)))
+    print_csv(as_csv(("sample_id", "answers", "label", "al_key"), sorted(rows)))
+
+
+def run_pending(project: Path) -> None:
+    ledger = open_project(project)
+    rows = [(s.name, "", s.key) for s in ledger.samples_in(ledger.pool(), PENDING) if not s.missing]
+    print_csv(as_csv(("sample_id", "label", "al_key"), sorted(rows)))
 
 
 def run_settle(sample: str, label: str, project: Path, by: str | None) -> None:
     ledger = open_project(project)
-    print(ledger.settle({name_matcher(ledger, catalog_of(ledger))(sample): label}, by))
+    print(
+        ledger.settle({name_matcher(ledger, ledger.pool(), present_only=True)(sample): label}, by)
+    )

@@ -9,6 +9,7 @@ from al_lightning.cli.answers import print_csv
 from al_lightning.core.files import write_whole
 from al_lightning.labels import Ledger, label_studio, request_files
 from al_lightning.labels.files import as_csv
+from al_lightning.labels.people import SHEET
 from al_lightning.labels.requests import latest_request
 from al_lightning.labels.summary import summarise
 from al_lightning.labels.whereabouts import folder_of
@@ -54,15 +55,15 @@ def run_next(
         return
     print(f"Request {now.requests} has {requested} images. Label them in one of these ways:")
     print(f"  in a browser      {project / request_files.PAGE}")
-    print(f"  in a spreadsheet  {project / request_files.SHEET}")
+    print(f"  in a spreadsheet  {project / SHEET}")
     print(f"  in Label Studio   {project / request_files.TASKS}, with {request_files.CONFIG}")
     for line in label_studio.settings(root.resolve()).splitlines():
         print(f"      {line}")
     print(f"Then run: al-lightning import FILE --project {shlex.quote(str(project))}")
     if earlier := now.pending - requested:
         print(
-            f"{earlier} images of earlier requests are still pending; those files are in "
-            f"{project / request_files.EARLIER}"
+            f"{earlier} images of earlier requests are still pending. Their files are in "
+            f"{project / request_files.EARLIER}, and `al-lightning pending` lists them."
         )
 
 

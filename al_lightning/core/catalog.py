@@ -57,17 +57,9 @@ class Catalog(ABC):
     def marks(self, ids: Iterable[SampleId]) -> dict[SampleId, str]:
         """Their marks, where they have any."""
 
-    def resembles(self, mark: str | None, other: str | None) -> bool:
-        return mark == other
-
-    def lookalikes(self, lost: Sequence[Sighting]) -> dict[Sighting, SampleId]:
-        """Where these samples are, by their marks alone."""
-        marks = self.marks(each.id for each in lost)
-        return {
-            each: each.id
-            for each in lost
-            if each.id in marks and self.resembles(each.mark, marks[each.id])
-        }
+    def lookalikes(self, lost: Sequence[Sighting], among: int) -> dict[Sighting, SampleId]:
+        """Where these samples are by their marks alone, out of so many that were looked for."""
+        return {}
 
     def fingerprints(self, ids: Sequence[SampleId]) -> list[float] | None:
         """The numbers by which ledgers of format 1 knew a dataset."""
@@ -109,35 +101,7 @@ class Catalog(ABC):
             places = {key: sample for sample, key in reversed(self.keys(self.ids).items())}
             moved |= {each: places.get(each.key) for each in lost}
             exact = {each.key for each in wanted}
-            similar = self.lookalikes([each for each in lost if moved[each] is None])
+            similar = self.lookalikes([each for each in lost if moved[each] is None], len(wanted))
             now = self.keys(similar.values())
             moved |= {each: sample for each, sample in similar.items() if now[sample] not in exact}
         return [moved.get(each, each.id) for each in wanted]
-
-
-class Labels(dict[SampleId, Any]):
-    """A mapping from id to label that also knows each sample's content.
-
-    Given to a datamodule as `labeled=`, each label finds its sample under whatever id that has
-    there, and validation labels stay out of training.
-
-    Attributes:
-        validation: the ids of the samples that were drawn at random, to measure with.
-    """
-
-    def __init__(self, ledger: Path | None = None) -> None:
-        super().__init__()
-        self.ledger = ledger
-        self.sightings: dict[SampleId, Sighting] = {}
-        self.validation: set[SampleId] = set()
-        self._as_in_ledger: dict[SampleId, Any] = {}
-
-    def add(self, sample: Sighting, label: Any, validation: bool) -> None:
-        self[sample.id] = self._as_in_ledger[sample.id] = label
-        self.sightings[sample.id] = sample
-        self.validation.update([sample.id] * validation)
-
-    @property
-    def edited(self) -> bool:
-        """Whether a label has been added or replaced since it came from the ledger."""
-        return any(label is not self._as_in_ledger.get(each, self) for each, label in self.items())

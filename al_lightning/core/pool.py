@@ -47,6 +47,9 @@ class Pool:
         self.classes = None if classes is None else [str(name) for name in classes]
         self._class_names = Names(self.classes or ())
 
+    def has_class(self, name: str) -> bool:
+        return self._class_names.number(name) is not None
+
     def __len__(self) -> int:
         return self._size
 
@@ -129,7 +132,7 @@ class Pool:
 
     def _class_named(self, name: str, class_count: int | None) -> int:
         if self.classes is None:
-            raise ValueError(f"{name!r} is a class name, but the datamodule has no classes=")
+            raise ValueError(f"{name!r} is a class name, but no classes= were given")
         number = self._class_names.number(name)
         room = class_count is None or len(self.classes) < class_count
         if number is None and self.new_classes and room and name.strip():

@@ -5,9 +5,10 @@ import os
 import pickle
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,11 @@ from al_lightning.core.files import SUFFIXES, content_digest
 from al_lightning.inputs.images import image_file_key, pixel_key
 from al_lightning.ops.calling import INPUT_KEYS
 
-_DEEPEST, _BINS, _ROUNDING = 8, 4099, 5e-3
+_DEEPEST, _BINS = 8, 4099
+_LOOSE, _TIGHT, _SHARE_OF_SPREAD = 5e-3, 1e-5, 0.02
 _MAIN_ENTRIES = {*INPUT_KEYS, "text", "sentence", "input_ids"}
-_NAMING_ENTRY = re.compile(r"(sample_|image_|img_)?(id|idx|index|name)|.*(path|file|file_?name)")
+_ROW_NUMBER = re.compile(r"(sample_)?(id|idx|index)")
+_IMAGE_NAME = re.compile(r"(.*_)?(path|file|file_?name|file_?path)|(image_|img_)?(id|name)")
 _FILE_NAME = re.compile(r"[^\n\0]{1,1000}\.\w{2,6}")
 
 
@@ -36,6 +39,10 @@ def key_of(value: Any) -> str:
     chunks: list[bytes] = []
     for part in _parts(value, 0):
         if isinstance(part, np.ndarray):
+            if part.ndim == 1 and part.dtype != np.float32 and part.dtype.kind != "c":
+                with np.errstate(all="ignore"):  # a row of features has one key in any type
+                    single = part.astype(np.float32)
+                    part = single if (single.astype(part.dtype) == part).all() else part
             chunks += f"{part.dtype.str}{part.shape}".encode(), part.tobytes()
         else:
             chunks += b"%d:" % len(part), part
@@ -60,13 +67,32 @@ def mark_of(value: Any) -> str | None:
     return " ".join([content_key(*exact)[:13], *(f"{number:.7g}" for number in numbers)])
 
 
-def same_but_for_rounding(mark: str | None, other: str | None) -> bool:
-    if mark is None or other is None or mark.split()[0] != other.split()[0]:
-        return False
-    if mark == other:
-        return True
-    first, second = (np.array(each.split()[1:], dtype=float) for each in (mark, other))
-    return bool(np.abs(first - second).max() <= _ROUNDING * first[0])
+def same_but_for_rounding(
+    pairs: Sequence[tuple[str | None, str | None]], others: Sequence[str | None], loosely: bool
+) -> list[bool]:
+    """For each pair of marks, whether they are far nearer than different samples are.
+
+    Args:
+        pairs: a sample's mark as it was, and as it is.
+        others: of more samples, to show how much those differ.
+        loosely: allow for half precision or another GPU, and not only for the last bits.
+    """
+    known = [_numbers(each) for each in dict.fromkeys([*others, *(p[0] for p in pairs)]) if each]
+    gaps = [np.abs(a - b).max() for a, b in pairwise(known[:200]) if len(a) and len(b)]
+    most = _SHARE_OF_SPREAD * np.median(gaps) if gaps else math.inf
+
+    def same(mark: str | None, other: str | None) -> bool:
+        if mark is None or other is None or mark.split()[0] != other.split()[0]:
+            return False
+        first, second = _numbers(mark), _numbers(other)
+        limit = min(most, (_LOOSE if loosely else _TIGHT) * first[0]) if len(first) else 0
+        return bool((np.abs(first - second) <= limit).all())
+
+    return [same(*pair) for pair in pairs]
+
+
+def _numbers(mark: str) -> Any:
+    return np.array(mark.split()[1:], dtype=float)
 
 
 @cache
@@ -100,9 +126,15 @@ def _parts(value: Any, depth: int) -> Iterator[Any]:
 
 def _inside(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
-        # Beside the input itself, its path or row number is only another name for it.
-        has_input = not _MAIN_ENTRIES.isdisjoint(value)
-        names = [n for n in value if not (has_input and _NAMING_ENTRY.fullmatch(str(n)))]
+        # Beside the input itself, its row number or an image's path is only another name for it.
+        inputs = [value[name] for name in _MAIN_ENTRIES & value.keys()]
+        has_image = any(isinstance(x, Image.Image) or getattr(x, "ndim", 0) > 1 for x in inputs)
+        naming = [_ROW_NUMBER] * bool(inputs) + [_IMAGE_NAME] * has_image
+        names = [
+            name
+            for name, entry in value.items()
+            if getattr(entry, "ndim", 0) or not any(each.fullmatch(str(name)) for each in naming)
+        ]
         return [each for name in sorted(names, key=str) for each in (str(name), value[name])]
     if isinstance(value, list | tuple):
         flat = {*map(type, value)} in ({int}, {float})

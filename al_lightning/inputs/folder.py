@@ -61,7 +61,7 @@ class Folder(Catalog):
             name: self._keys[digest] for name, digest in digests.items() if digest in self._keys
         }
 
-    def lookalikes(self, lost: Sequence[Sighting]) -> dict[Sighting, SampleId]:
+    def lookalikes(self, lost: Sequence[Sighting], among: int) -> dict[Sighting, SampleId]:
         places = {digest: name for name, digest in reversed(self.marks(self.ids).items())}
         return {each: places[each.mark] for each in lost if each.mark in places}
 

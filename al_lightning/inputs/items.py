@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from al_lightning.core.catalog import Catalog, SampleId, content_key, place_key
+from al_lightning.core.catalog import Catalog, SampleId, Sighting, content_key, place_key
 from al_lightning.inputs.content import Opaque, fingerprint, key_of, mark_of, same_but_for_rounding
 from al_lightning.ops.seeds import preserved_randomness
 
@@ -57,8 +57,16 @@ class Items(Catalog):
         marks = self._each(mark_of, self._present(ids) if self.repeatable else [])
         return {each: mark for each, mark in marks.items() if mark is not None}
 
-    def resembles(self, mark: str | None, other: str | None) -> bool:
-        return same_but_for_rounding(mark, other)
+    def lookalikes(self, lost: Sequence[Sighting], among: int) -> dict[Sighting, SampleId]:
+        """At their old ids. More than the last bits may differ only if they do for most samples."""
+        lost = [each for each in lost if each.mark is not None]
+        marks, loosely = self.marks(each.id for each in lost), 2 * len(lost) > among
+        pairs = [(each.mark, marks.get(each.id)) for each in lost]
+        others = [each.mark for each in self.probes()] if lost else []
+        same = same_but_for_rounding(pairs, others, loosely)
+        if loosely and 2 * sum(same) < len(same):
+            return {}
+        return {each: each.id for each, alike in zip(lost, same, strict=True) if alike}
 
     def fingerprints(self, ids: Sequence[SampleId]) -> list[float]:
         return [fingerprint(self._prepared(self._position(each))) for each in ids]

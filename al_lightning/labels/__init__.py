@@ -1,6 +1,6 @@
 """Labels cost money: where they are kept, and how they are asked for."""
 
-from al_lightning.core.catalog import Labels
+from al_lightning.core.labels import Labels
 from al_lightning.core.oracle import OracleError
 from al_lightning.labels.changes import Changes
 from al_lightning.labels.ledger import Entry, Ledger

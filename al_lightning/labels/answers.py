@@ -48,7 +48,7 @@ def histories(db: Connection, rows: Iterable[int]) -> dict[int, list[Answer]]:
 
 
 def votes_of(history: Iterable[Answer], classes: Classes) -> list[Vote]:
-    return [Vote(each.kind, classes.current(each.label), each.author) for each in history]
+    return [Vote(a.kind, classes.current(a.label), a.author, a.source) for a in history]
 
 
 def add_answers(
@@ -89,11 +89,9 @@ def recount(
         answered, updates = histories(db, chunk), []
         query = "SELECT id, name, state, label FROM samples WHERE id IN ({})"
         for row, name, *before in select_in(db, query, chunk):
-            after = outcome(votes_of(answered[row], classes))
-            if classes.is_retired(after.label):
-                after = Outcome("retired", after.label)
+            after = outcome(votes_of(answered[row], classes), classes.is_retired)
             if [*after] != before:
                 updates.append((*after, row))
-            said = votes_of(new[row], classes) if new else []
+            said = votes_of((a for a in new[row] if a.kind != "retraction"), classes) if new else []
             changes.note(name, Outcome(*before), after, said, classes)
         db.executemany("UPDATE samples SET state = ?, label = ? WHERE id = ?", updates)

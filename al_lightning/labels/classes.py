@@ -73,10 +73,11 @@ class Classes:
 
     def stored(self, label: Any) -> Any:
         """A class's id, from its name or its number among those in use; or a packed array."""
-        if self._all and isinstance(label, float):
-            raise ValueError(f"{label!r} is not a class")
-        if not self._all or not isinstance(label := pack(label), int | str):
-            return pack(label)
+        label = pack(
+            int(label) if self._all and isinstance(label, float) and label.is_integer() else label
+        )
+        if not self._all or not isinstance(label, int | str):
+            return label
         if isinstance(label, str):
             return self.named(label)
         check_class_number(label, self.names)
@@ -100,6 +101,14 @@ class Classes:
     def shown(self, label: Any) -> Any:
         """A stored label with an id replaced by the name, unless two classes share that."""
         return self._shown[label] if self._is_id(label) else label
+
+    def other_names(self) -> dict[str, list[str]]:
+        """For each class, its former names and then those of the classes merged into it."""
+        names = {each.name: [*reversed(each.former_names)] for each in self._all}
+        for number, each in enumerate(self._all):
+            if each.merged_into is not None:
+                names[self.name(self.current(number))] += [each.name, *each.former_names]
+        return names
 
     def described(self) -> list[tuple[str, str]]:
         """Each class's name, and what has become of it if it is not in use."""

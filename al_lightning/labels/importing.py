@@ -1,6 +1,7 @@
 """Taking a file of answers into a ledger: all of it or none, and only once."""
 
 import gc
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -18,7 +19,7 @@ from al_lightning.labels.classes import Classes
 from al_lightning.labels.database import Database
 from al_lightning.labels.files import Known, LabelFile, Row, read_labels, spellings
 from al_lightning.labels.files.limits import MOST_BYTES
-from al_lightning.labels.matching import SAY_WHICH, Match, Matcher
+from al_lightning.labels.matching import SAY_WHICH, Match, Matcher, Unreadable
 from al_lightning.labels.news import Claim, News
 from al_lightning.labels.schema import chunks
 from al_lightning.labels.sheet_memory import SheetFile
@@ -32,7 +33,7 @@ class Options(NamedTuple):
     """How to read a file.
 
     Attributes:
-        by: the author of the rows that name none; by default, the project's owner.
+        by: its author, unless it names several; by default, the project's owner.
         new_classes: names that answers may use besides the ledger's classes.
         encoding: of a text file, if it is not to be detected.
         current_names: take each name for the sample that has it now, whatever it meant before.
@@ -72,9 +73,8 @@ def import_answers(ledger: Database, catalog: Catalog, path: Path, options: Opti
     follow_unkeyed(ledger, catalog)
     with ledger.transaction() as db:
         classes = Classes.load(db)
-        author = (options.by or "").strip() or file.former_author(db) or OWNER
     # Images may have to be decoded, so the file is read before other writers are shut out.
-    reading = _Reading(path, ledger, classes, author)
+    reading = _Reading(path, ledger, classes)
     reading.new_classes += classes.add(options.new_classes)
     matcher = Matcher(ledger, catalog, file, options.current_names)
     known = Known(lambda text: reading.class_named(text) is not None, matcher.is_sample)
@@ -87,17 +87,33 @@ def import_answers(ledger: Database, catalog: Catalog, path: Path, options: Opti
         classes = Classes.load(db)
         changes.new_classes = classes.add(reading.new_classes)
         classes.save(db)
+        author = (options.by or "").strip() or file.former_author(db)
+        author = author or file.usual_author(db, (each.key for each in claims)) or OWNER
+        _sign(claims, author, changes)
         if disagreements := News(db, file, author, labels.source, changes).record(claims, marks):
             raise _refusal(path, disagreements)
         changes.pending = samples.count(db, samples.PENDING)
     return changes
 
 
+def _sign(claims: list[Claim], author: str, changes: Changes) -> None:
+    """The file's author takes its unsigned rows, and all if they have only one name among them.
+
+    In a colleague's own Label Studio, everybody is user 1.
+    """
+    names = {each.author for each in claims} - {OWNER}
+    if author and len(names) > 1:
+        changes.notes.append(f"The file names {len(names)} people, whose answers stay their own.")
+    for number, claim in enumerate(claims if author else ()):
+        if len(names) < 2 or not claim.author:
+            claims[number] = claim._replace(author=author)
+
+
 class _Reading:
     """Turns rows into claims, and gathers what is wrong with the others."""
 
-    def __init__(self, path: Path, ledger: Database, classes: Classes, author: str) -> None:
-        self.path, self.ledger, self.classes, self.author = path, ledger, classes, author
+    def __init__(self, path: Path, ledger: Database, classes: Classes) -> None:
+        self.path, self.ledger, self.classes = path, ledger, classes
         self.changes, self.new_classes = Changes(), list[str]()
         self.class_named = cache(self._class_named)
         self._problems: list[str] = []
@@ -108,10 +124,13 @@ class _Reading:
         for chunk in chunks(self._answered(file.rows)):
             for row, match in zip(chunk, matcher(chunk), strict=True):
                 label = self.class_named(row.choices[0]) if row.choices else None
+                if isinstance(match, Unreadable):
+                    self.changes.notes.append(f"{row.sample!r} is left out, as it cannot be read.")
+                    continue
                 if isinstance(match, ValueError) or len(row.choices) > (label is not None):
                     self._note_fault(row, match)
                     continue
-                by, request = row.by or self.author, row.request
+                by, request = row.by, row.request
                 claim = Claim(
                     match.key,
                     match.name,
@@ -143,7 +162,9 @@ class _Reading:
                 yield row
 
     def _class_named(self, text: str) -> str | None:
-        return next((s for s in spellings(text.strip()) if self.classes.find(s) is not None), None)
+        # A column of numbers with a blank in it comes out of pandas as 4.0.
+        forms = [*spellings(text.strip()), re.sub(r"^(-?\d+)\.0+$", r"\1", text.strip())]
+        return next((each for each in forms if self.classes.find(each) is not None), None)
 
     def _note_fault(self, row: Row, match: Match | ValueError) -> None:
         self._faulty += 1

@@ -2,10 +2,13 @@
 
 import json
 import operator
+import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from al_lightning.core.catalog import Catalog, Labels, SampleId
+from al_lightning.core.catalog import Catalog, SampleId
+from al_lightning.core.labels import Labels
 from al_lightning.labels import samples
 from al_lightning.labels.answers import histories, recount, votes_of
 from al_lightning.labels.changes import Changes
@@ -51,19 +54,23 @@ class Ledger(Database):
         create: whether to make it if there is none.
     """
 
+    def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
+        super().__init__(path, create=create)
+        self.pool: Callable[[], Catalog] = partial(catalog_of, self)
+        """Gives the pool whose ids it speaks in. A `Learner` sets this to its own."""
+
     def labels(self) -> Labels:
         """The label that stands for each sample, by the id that the sample has now.
 
         A label is a class name, a number or an array. Files that are gone are left out, and of
         several copies one is named. Pass the result itself as a datamodule's `labeled=`.
         """
-        return self.labels_in(catalog_of(self))
-
-    def labels_in(self, catalog: Catalog) -> Labels:
         labels, classes = Labels(self.path), self.class_table()
-        for each in self.samples_in(catalog, "state = 'labeled'"):
-            if not each.missing:
-                labels.add(each.sighting, unpack(classes.shown(each.label)), each.validation)
+        labels.other_names = classes.other_names()
+        for each in self.samples_in(self.pool(), "state = 'labeled'"):
+            labels.add(
+                each.sighting, unpack(classes.shown(each.label)), each.validation, each.missing
+            )
         return labels
 
     def samples_in(self, catalog: Catalog, condition: str = "1") -> list[Sample]:
@@ -91,14 +98,14 @@ class Ledger(Database):
 
     def disputes(self) -> dict[SampleId, dict[str, Any]]:
         """For each sample on which people tie, who says what. The owner's name is empty."""
-        found = self.samples_in(catalog_of(self), "state != 'labeled' AND state = 'disputed'")
+        found = self.samples_in(self.pool(), "state != 'labeled' AND state = 'disputed'")
         with self.transaction() as db:
             classes, answers = Classes.load(db), histories(db, [each.row for each in found])
         return {
             each.name: {
                 vote.author: unpack(classes.shown(vote.label))
                 for vote in votes_that_count(votes_of(answers[each.row], classes))
-                if vote.kind == "label"
+                if vote.kind == "label" and not classes.is_retired(vote.label)
             }
             for each in found
             if not each.missing
@@ -142,7 +149,7 @@ class Ledger(Database):
         return self._change_classes(lambda classes: classes.merge(name, into))
 
     def retire_class(self, name: str) -> Changes:
-        """Stop offering the class, and leave its samples without a label."""
+        """Stop offering the class, and stop counting the votes for it."""
         return self._change_classes(lambda classes: classes.retire(name))
 
     def restore_class(self, name: str) -> Changes:
@@ -167,7 +174,7 @@ class Ledger(Database):
 
     def skipped(self) -> set[SampleId]:
         """The ids of the samples that people declined to label."""
-        found = self.samples_in(catalog_of(self), "state != 'labeled' AND state = 'skipped'")
+        found = self.samples_in(self.pool(), "state != 'labeled' AND state = 'skipped'")
         return {each.name for each in found if not each.missing}
 
     def predictions(self) -> dict[int, dict[str, Any]]:
@@ -186,7 +193,7 @@ class Ledger(Database):
         self, labels: Mapping[Any, Any], source: str, by: str | None, decides: bool, at: int | None
     ) -> Changes:
         labels = {as_id(sample): label for sample, label in labels.items()}
-        meant = samples_meant(self, catalog_of(self), labels)
+        meant = samples_meant(self, self.pool(), labels)
         with self.transaction(write=True) as db:
             return teach(db, {meant[s]: v for s, v in labels.items()}, source, by, decides, at)
 

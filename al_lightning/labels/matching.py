@@ -10,7 +10,7 @@ from al_lightning.core.catalog import Catalog, SampleId, is_place_key
 from al_lightning.inputs.folder import Folder
 from al_lightning.labels import samples
 from al_lightning.labels.database import Database
-from al_lightning.labels.files import Row, SampleNames, position_in
+from al_lightning.labels.files import Row, SampleNames, SeveralFit, position_in
 from al_lightning.labels.requests import asked_in, read_requests, was_asked_as
 from al_lightning.labels.samples import Sample
 from al_lightning.labels.sheet_memory import SheetFile
@@ -23,6 +23,10 @@ SAY_WHICH = (
 )
 
 
+class Unreadable(ValueError):
+    """A file in a class folder that is no image."""
+
+
 class Match(NamedTuple):
     name: SampleId
     key: str
@@ -32,14 +36,30 @@ class Match(NamedTuple):
     """Whether this very sheet has spoken of one of those, and that is still in the pool."""
 
 
-def name_matcher(ledger: Database, catalog: Catalog) -> Callable[[str], SampleId]:
+def name_matcher(
+    ledger: Database, catalog: Catalog, present_only: bool = False
+) -> Callable[[str], SampleId]:
     """From an id as people write it to the one, present or former, that it fits."""
     if isinstance(ids := catalog.ids, range):
         return partial(position_in, size=len(ids))
     with ledger.transaction() as db:
-        former = [name for (name,) in db.execute("SELECT name FROM names")]
+        former = [] if present_only else [name for (name,) in db.execute("SELECT name FROM names")]
     folder = catalog.folder or Path(ledger.settings().get("images") or "")
-    return SampleNames(map(str, {*ids, *former}), folder.name)
+    names = SampleNames(map(str, {*ids, *former}), folder.name)
+
+    def match(given: str) -> SampleId:
+        try:
+            return names(given)
+        except SeveralFit as several:
+            present = catalog.keys(several.paths)
+            with ledger.transaction() as db:
+                earlier = samples.ever_named(db, set(several.paths) - present.keys())
+            keys = {*present.values(), *(s.key for each in earlier.values() for s in each)}
+            if len(keys) > 1:
+                raise
+            return next(iter(present or earlier))  # they are all names of one sample
+
+    return match
 
 
 class Matcher:
@@ -77,7 +97,7 @@ class Matcher:
 
     @cached_property
     def _name(self) -> Callable[[str], SampleId]:
-        return name_matcher(self.ledger, self.catalog)
+        return name_matcher(self.ledger, self.catalog, self.current_names)
 
     @cached_property
     def _places(self) -> dict[str, SampleId]:
@@ -149,7 +169,7 @@ class Matcher:
             if path in inside and inside[path] in own:
                 return Match(inside[path], own[inside[path]])
             if (key := copies.get(str(path))) is None:
-                raise ValueError("it cannot be read as an image")
+                raise Unreadable
             if key not in recorded and key not in self._places:
                 raise ValueError("no image in the pool has the same pixels")
             return Match(recorded[key].name if key in recorded else self._places[key], key)

@@ -12,8 +12,11 @@ from al_lightning.labels import samples
 from al_lightning.labels.answers import Answer, add_answers, histories
 from al_lightning.labels.changes import Changes
 from al_lightning.labels.classes import Classes
-from al_lightning.labels.sheet_memory import SKIPPED, Sheet, SheetFile
-from al_lightning.labels.votes import OWNER, Kind
+from al_lightning.labels.sheet_memory import SKIPPED, Memory, Sheet, SheetFile
+from al_lightning.labels.votes import LABEL_STUDIO, OWNER, Kind
+
+_EDITS, _AT = "edits", "\t"
+"""Changes by hand to rows that have a time are remembered under that, in a sheet of their own."""
 
 
 class Claim(NamedTuple):
@@ -37,10 +40,12 @@ class News:
     def __init__(
         self, db: Connection, file: SheetFile, author: str, source: str, changes: Changes
     ) -> None:
-        self.db, self.source, self.changes = db, source, changes
+        self.db, self.file, self.source, self.changes = db, file, source, changes
         self.classes = Classes.load(db)
         self.all_old = file.was_taken_by_format_1(db)
-        self.sheet = Sheet.of_file(db, file, author, source)
+        self.renamed = author != OWNER and file.former_author(db) == OWNER
+        """Whether this very file was taken for the owner's before, for want of a name."""
+        self.sheet, self.edits = file.sheet(db, author, source), Sheet(db, _EDITS)
         self._ids: dict[str | None, int | None] = {None: None}
         self._disagreements: list[str] = []
         self._overtaken: list[SampleId] = []
@@ -79,50 +84,48 @@ class News:
                 said = ", ".join(f"{each.place} says {each.label!r}" for each in rows)
                 self._disagreements.append(f"the answers for {names} disagree: {said}")
             kept.append(next(iter(labeled.values()), group[0]))
-        return kept
+        return sorted(kept, key=attrgetter("time"))
 
     def _record(self, claims: list[Claim], marks: Mapping[SampleId, str]) -> None:
         db = self.db
         rows = samples.enrol(db, [Sighting(c.name, c.key, marks.get(c.name)) for c in claims])
         samples.hold_out(db, (row for row, c in zip(rows, claims, strict=True) if c.validation))
-        sheets = {each: Sheet(db, f"request {each}") for each in {c.request for c in claims} - {""}}
-        sheets[""] = self.sheet
-        distinct = dict.fromkeys(rows)
-        last_said = {request: sheet.recall(distinct) for request, sheet in sheets.items()}
-        to_remember: dict[str, list[tuple[int, str, Any]]] = {request: [] for request in sheets}
-        timed = dict.fromkeys(row for row, c in zip(rows, claims, strict=True) if c.time)
-        history, answers, old = histories(db, timed), [], []
+        distinct, timed = (
+            dict.fromkeys(rows),
+            {r for r, c in zip(rows, claims, strict=True) if c.time},
+        )
+        in_file, in_edits = Memory(self.sheet, distinct), Memory(self.edits, timed)
+        requests = {
+            each: Memory(Sheet(db, f"request {each}"), distinct)
+            for each in {claim.request for claim in claims} - {""}
+        }
+        history, answers, old = histories(db, timed), list[Answer](), list[Answer]()
         for row, claim in zip(rows, claims, strict=True):
-            label, person = self._id(claim), claim.author and loosen(claim.author)
+            label = self._id(claim)
             kind: Kind = "decision" if claim.decides else "skip" if label is None else "label"
             answer = Answer(row, claim.name, kind, label, claim.author, claim.time)
-            said, in_file = SKIPPED if label is None else label, last_said[""].get(row, {})
-            if claim.time:
-                at_that_time = _given_then(history[row], answer)
-                if not at_that_time and not self.all_old:
-                    answers.append(answer)
-                    continue
-                unedited = any(self._same(each.label, label) for each in at_that_time)
-                if unedited and self._same(in_file.get(person, said), said):
-                    old.append(answer)
-                    continue
-                # The label was changed by hand beside a time that no longer holds.
-            in_request = last_said[claim.request].get(row, {})
-            to_remember[""].append((row, person, said))
-            if self.all_old or any(self._repeats(m, person, said) for m in (in_file, in_request)):
-                old.append(answer)
-                continue
-            answers.append(answer._replace(time=""))
-            if claim.request:
-                to_remember[claim.request].append((row, person, said))
-        for request, sheet in sheets.items():
-            sheet.remember(to_remember[request])
+            person, said = loosen(claim.author), SKIPPED if label is None else label
+            in_request = requests.get(claim.request)
+            if claim.author and self._was_the_owners(in_file.of(row), history.get(row, [])):
+                answers.append(Answer(row, claim.name, "retraction", None))
+                in_file.take_back(row, OWNER)
+            if self.all_old:
+                is_news = False
+            elif not claim.time:
+                is_news = not self._repeats(in_file, in_request, row, person, said)
+            elif not (given := _given_then(history[row], answer)):
+                is_news = True
+            elif is_news := self._is_edited(in_file, in_edits, answer, given):
+                answer = answer._replace(time="")  # that time was of the label that it had
+            (answers if is_news else old).append(answer)
+            in_file.note(row, person, said)
+            if is_news and in_request:
+                in_request.note(row, person, said)
+        for memory in (in_file, in_edits, *requests.values()):
+            memory.save()
         add_answers(db, answers, self.source, self.changes)
-        self._retired += (
-            each.name
-            for each in answers
-            if self.classes.is_retired(self.classes.current(each.label))
-        )
+        retired = (a for a in answers if self.classes.is_retired(self.classes.current(a.label)))
+        self._retired += (each.name for each in retired)
         self._note_old(old)
 
     def _note_old(self, old: list[Answer]) -> None:
@@ -134,11 +137,45 @@ class News:
             if not self._same(each.label, untimed[each.row].label)
         )
 
-    def _repeats(self, last_said: dict[str, Any], person: str, said: Any) -> bool:
-        if person in last_said:
-            return self._same(last_said[person], said)
-        # Leaving out --by must not turn what a person said into the owner's correction.
-        return person == OWNER and any(self._same(each, said) for each in last_said.values())
+    def _repeats(
+        self, in_file: Memory, in_request: Memory | None, row: int, person: str, said: Any
+    ) -> bool:
+        """Leaving out --by must not turn what a person said into the owner's correction."""
+        memories = [(in_file.of(row), True)]
+        if in_request:
+            memories.append((in_request.of(row), not self.file.is_own_request))
+        for last, may_be_anothers in memories:
+            anyones = [label for who, label in last.items() if not who.startswith(_AT)]
+            before = (
+                [last[person]] if person in last else anyones * (may_be_anothers and not person)
+            )
+            if any(self._same(each, said) for each in before):
+                return True
+        return False
+
+    def _is_edited(
+        self, in_file: Memory, in_edits: Memory, answer: Answer, given: list[Answer]
+    ) -> bool:
+        """Whether a row whose time is on record has been changed by hand since it was last seen."""
+        row, slot = answer.sample, f"{_AT}{answer.time} {loosen(answer.author)}"
+        said = SKIPPED if answer.label is None else answer.label
+        if slot in in_file.of(row):
+            edited = not self._same(in_file.of(row)[slot], said)
+        elif any(self._same(each.label, answer.label) for each in given):
+            return False
+        else:  # a copy under another name may have brought this change already
+            edited = not self._same(in_edits.of(row).get(slot), said)
+        in_file.note(row, slot, said)
+        if edited:
+            in_edits.note(row, slot, said)
+        return edited
+
+    def _was_the_owners(self, in_file: dict[str, Any], history: list[Answer]) -> bool:
+        """Whether an answer from this source is on record with no name, as format 1 kept all."""
+        if self.source != LABEL_STUDIO:
+            return self.renamed and OWNER in in_file
+        unnamed = [each for each in history if (each.author, each.source) == (OWNER, self.source)]
+        return bool(unnamed) and unnamed[-1].kind != "retraction"
 
     def _same(self, label: Any, other: Any) -> bool:
         return self.classes.current(label) == self.classes.current(other)

@@ -7,9 +7,8 @@ from pathlib import Path
 from al_lightning.core.catalog import Catalog
 from al_lightning.labels.database import LEDGER, Database
 from al_lightning.labels.importing import Options, import_answers, sheet_file
-from al_lightning.labels.request_files import SHEET
 
-INBOX = "answers"
+SHEET, INBOX = "request.csv", "answers"
 
 
 class People:
@@ -29,21 +28,24 @@ class People:
     def collect(self, ledger: Database, catalog: Catalog) -> Iterator[str]:
         """Import the files in the folder that are new or changed, and say what each did."""
         (self.folder / INBOX).mkdir(parents=True, exist_ok=True)
-        # Office programs keep lock files beside an open sheet.
+        # Office programs keep lock files beside an open sheet, and Windows leaves its own.
         inbox = [
             path
             for path in (self.folder / INBOX).iterdir()
-            if not path.name.startswith((".", "~$"))
+            if not path.name.lower().startswith((".", "~$", "desktop.ini", "thumbs.db"))
         ]
         sheets = [(self.folder / SHEET).with_suffix(s) for s in (".csv", ".xlsx", ".xls", ".ods")]
-        for path in sorted(filter(Path.is_file, sheets + inbox), key=lambda p: p.stat().st_mtime):
+        files = [path for path in sheets + inbox if path.is_file() and path.stat().st_size]
+        for path in sorted(files, key=lambda path: path.stat().st_mtime):
             file = sheet_file(path, ledger)
             with ledger.transaction() as db:
-                author, digest = file.last_import(db) or (
-                    file.former_author(db, of_any_copy=True),
-                    None,
-                )
-            if digest != file.digest:
-                changes = import_answers(ledger, catalog, path, Options(by=author))
-                if changes.has_news:
-                    yield f"From {path}: {changes}"
+                if (last := file.last_import(db)) and last.digest == file.digest:
+                    continue
+            try:
+                changes = import_answers(ledger, catalog, path, Options())
+            except ValueError as error:
+                raise ValueError(
+                    f"{error}\nMend that file, or move it out of {self.folder}."
+                ) from None
+            if changes.has_news:
+                yield f"From {path}: {changes}"

@@ -14,10 +14,12 @@ from al_lightning.labels import label_studio
 from al_lightning.labels.classes import Classes
 from al_lightning.labels.database import Database
 from al_lightning.labels.files import SKIP, as_csv
+from al_lightning.labels.people import SHEET, People
 from al_lightning.labels.requests import Item, Request, asked_in
+from al_lightning.labels.round import Round
 from al_lightning.labels.sheet_memory import note_move
 
-SHEET, PAGE = "request.csv", "request.html"
+PAGE = "request.html"
 TASKS, CONFIG = "label-studio-tasks.json", "label-studio-config.xml"
 EARLIER = "earlier"
 _COLUMNS = ("sample_id", "image", "suggestion", "label", "al_request", "al_key")
@@ -34,10 +36,9 @@ def data_address(picture: Any, side: int) -> str:
 
 
 def write_request(
-    ledger: Database,
+    round_: Round,
     request: Request,
-    folder: Path,
-    images: Path | None,
+    people: People,
     picture: Callable[[SampleId], Any],
     suggestions: Mapping[SampleId, tuple[str, float]],
 ) -> int:
@@ -46,13 +47,13 @@ def write_request(
     The files of earlier requests move to `earlier/`.
 
     Args:
-        ledger: has the request.
+        round_: has the request, and the pool.
         request: what to write.
-        folder: where.
-        images: the pool's folder, if it is one.
+        people: in whose folder.
         picture: gives a PIL image or None for a sample's present id.
         suggestions: a model's class and confidence, by present id.
     """
+    ledger, folder, images = round_.ledger, people.folder, round_.catalog.folder
     with ledger.transaction() as db:
         asked, classes = asked_in(db, request.number), Classes.load(db).names
     items = [
@@ -73,6 +74,7 @@ def write_request(
     if images is not None:
         tasks = label_studio.tasks(items, images, request)
         files = {TASKS: tasks, CONFIG: label_studio.config(classes), **files}
+    round_.collect(people)  # the old sheet may have been saved while the model trained
     for name, content in files.items():
         if name != CONFIG:
             _keep_unless_same(folder / name, content.encode(), ledger)

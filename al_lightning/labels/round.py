@@ -53,18 +53,21 @@ class Round:
         for line in follow(ledger, catalog).details:
             say(line)
 
-    def collect(self, people: People | None) -> None:
-        """Take the answers that wait in their folder, and say which labels cannot be used."""
-        say, catalog = self.say, self.catalog
-        for line in people.collect(self.ledger, catalog) if people else ():
-            say(line)
+    def collect(self, people: People) -> None:
+        """Take the answers that wait in their folder."""
+        for line in people.collect(self.ledger, self.catalog):
+            self.say(line)
+
+    def say_unused(self) -> None:
         if gone := [each.name for each in self.samples("missing AND state = 'labeled'")]:
-            say(
-                f"{len(gone)} labeled {'images' if catalog.folder else 'samples'} are gone or "
+            self.say(
+                f"{len(gone)} labeled {'images' if self.catalog.folder else 'samples'} are gone or "
                 f"changed; their labels are kept but unused: {brief(gone)}."
             )
         if disputed := [each.name for each in self.samples("state = 'disputed'")]:
-            say(f"{len(disputed)} samples are in dispute, so have no label: {brief(disputed)}.")
+            self.say(
+                f"{len(disputed)} samples are in dispute, so have no label: {brief(disputed)}."
+            )
 
     def samples(self, condition: str, *parameters: Any) -> list[Sample]:
         with self.ledger.transaction() as db:

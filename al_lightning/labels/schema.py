@@ -39,7 +39,8 @@ CREATE TABLE answers (
 );
 CREATE INDEX answers_by_sample ON answers (sample);
 CREATE TABLE sheets (
-    id INTEGER PRIMARY KEY, place TEXT UNIQUE, author TEXT, digest TEXT, modified INTEGER
+    id INTEGER PRIMARY KEY, place TEXT UNIQUE, path TEXT, author TEXT, digest TEXT,
+    modified INTEGER
 );
 CREATE TABLE sheet_rows (
     sheet INTEGER, sample INTEGER, author TEXT, said, PRIMARY KEY (sheet, sample, author)

@@ -13,34 +13,74 @@ from al_lightning.labels.changes import Changes
 from al_lightning.labels.classes import Classes
 from al_lightning.labels.database import Database
 from al_lightning.labels.files import SKIP
-from al_lightning.labels.requests import was_asked_as
+from al_lightning.labels.requests import asked_in, was_asked_as
+from al_lightning.labels.samples import Sample
 from al_lightning.labels.sheet_memory import GIVEN, Sheet
 from al_lightning.labels.votes import OWNER, Kind
 from al_lightning.labels.whereabouts import follow_unkeyed
 
 
 def samples_meant(
-    ledger: Database, catalog: Catalog, ids: Collection[SampleId], as_requested: bool = False
+    ledger: Database,
+    catalog: Catalog,
+    ids: Collection[SampleId],
+    handed_out: Mapping[SampleId, Sighting] | None = None,
 ) -> dict[SampleId, Sighting]:
     """The sample that has each id, or else the one that last had it.
 
-    With `as_requested`, a sample that was requested under the id and is still pending comes first.
+    Args:
+        handed_out: for answers to requests, what the caller has lately told of some ids. The
+            others may then be those of an earlier request, from before the pool changed.
     """
     follow_unkeyed(ledger, catalog)
     found = {each.id: each for each in catalog.sightings([*ids])}
+    settled = {name: seen for name, seen in (handed_out or {}).items() if name in ids}
     with ledger.transaction() as db:
+        pending: dict[SampleId, list[Sample]] = {}
         for name, earlier in samples.ever_named(db, ids).items():
-            if name in found and all(each.key == found[name].key for each in earlier):
+            others = [s for s in earlier if name not in found or s.key != found[name].key]
+            if name in settled or not others:
                 continue
-            pending = [s for s in earlier if s.state == "open" and was_asked_as(db, s, name)]
-            possible = (pending if as_requested else []) or ([] if name in found else earlier)
-            if len(possible) > 1:
-                raise ValueError(f"{name!r} has named {len(possible)} different samples.")
-            if possible:
-                found[name] = Sighting(name, possible[0].key, possible[0].mark)
+            if handed_out is not None and (asked := [s for s in others if _awaits(db, s, name)]):
+                pending[name] = asked
+            elif name not in found:
+                settled[name] = _only(name, others)
+        if pending and _are_as_requested(db, ids, found, pending):
+            settled |= {name: _only(name, asked) for name, asked in pending.items()}
+    found |= settled
     if unknown := [each for each in ids if each not in found]:
         raise ValueError(f"The pool has no readable sample with the id {brief(unknown)}.")
     return found
+
+
+def _awaits(db: Connection, sample: Sample, name: SampleId) -> bool:
+    return sample.state == "open" and was_asked_as(db, sample, name)
+
+
+def _only(name: SampleId, possible: list[Sample]) -> Sighting:
+    if len(possible) > 1:
+        raise ValueError(f"{name!r} has named {len(possible)} different samples.")
+    return possible[0].sighting._replace(id=name)
+
+
+def _are_as_requested(
+    db: Connection,
+    ids: Collection[SampleId],
+    present: Mapping[SampleId, Sighting],
+    pending: Mapping[SampleId, list[Sample]],
+) -> bool:
+    """Whether the ids are those of the requests for these samples, and not today's."""
+    numbers = {each.round for asked in pending.values() for each in asked}
+    then = {name for number in numbers for name in asked_in(db, number)}.issuperset(ids)
+    keys = {each.key for each in present.values()}
+    now = len(present) == len(ids) and samples.taken_keys(db, keys) == keys
+    if then == now and present.keys() & pending.keys():
+        raise ValueError(
+            f"Nothing was recorded. The ids {brief([*pending])} meant other samples when they were "
+            "requested than they do now. Call pending() or labels() first, and use the ids that "
+            "those give."
+        )
+    return then or not now
 
 
 def teach(
@@ -50,16 +90,20 @@ def teach(
     by: str | None = None,
     decides: bool = False,
     round_number: int | None = None,
+    validation: Collection[SampleId] = (),
 ) -> Changes:
     """Record class names, class numbers, arrays or `SKIP`. A faulty one stops all of them."""
     classes, changes, author = Classes.load(db), Changes(), (by or OWNER).strip()
     answers: dict[int, Answer] = {}
     rows = samples.enrol(db, [*labels], round_number)
+    samples.hold_out(db, (row for row, s in zip(rows, labels, strict=True) if s.id in validation))
     for row, (sample, label) in zip(rows, labels.items(), strict=True):
         skips = isinstance(label, str) and label.strip().lower() == SKIP
         kind: Kind = "decision" if decides else "skip" if skips else "label"
         try:
             stored = None if skips else classes.stored(label)
+            if classes.is_retired(classes.current(stored)):
+                raise ValueError(f"the class {label!r} is retired")
         except ValueError as error:
             raise ValueError(f"Nothing was recorded. Sample {sample.id!r}: {error}") from None
         copy = answers.setdefault(row, Answer(row, sample.id, kind, stored, author))
@@ -95,12 +139,7 @@ def take_given(
             if (sample.state, sample.label) != ("labeled", classes.current(answer.label)):
                 answers.append(answer)
     dropped = [s for s in samples.having(db, "id", last_time.keys() - copies) if not s.missing]
-    sheet.forget(each.row for each in dropped)
-    query = "SELECT source FROM answers WHERE sample = ? AND author = ? ORDER BY id DESC"
-    answers += (
-        Answer(each.row, each.name, "retraction", None)
-        for each in dropped
-        if db.execute(query, (each.row, OWNER)).fetchone() == ("given",)
-    )
+    sheet.forget((each.row for each in dropped), OWNER)
+    answers += (Answer(each.row, each.name, "retraction", None) for each in dropped)
     add_answers(db, answers, "given", changes, number)
     return changes

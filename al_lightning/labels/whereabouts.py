@@ -175,7 +175,13 @@ def _difference(
     if 2 * present >= len(by_content):
         return None
     present += sum(place is not None for place in catalog.find(probes))
-    reprocessed = numbered and same_size and 2 * present < len(by_content) + len(probes)
+    # A few samples, such as blank ones, come out of any new preparation as they were.
+    in_place = (
+        numbered
+        and same_size
+        and all(a.name == b.name for a, b in zip(found, recorded, strict=True))
+    )
+    reprocessed = in_place and 2 * present < len(by_content) + len(probes)
     if present and not reprocessed:
         return None
     if catalog.folder is not None:

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from al_lightning.core import saved
-from al_lightning.core.catalog import Catalog, Labels, SampleId
+from al_lightning.core.catalog import Catalog, SampleId
+from al_lightning.core.labels import Labels
 from al_lightning.core.pool import Pool
 from al_lightning.core.selector import Selector, shuffled
 from al_lightning.labels.database import CACHE

@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from al_lightning.core.catalog import Catalog, Labels, SampleId, Sighting
+from al_lightning.core.catalog import Catalog, SampleId, Sighting
+from al_lightning.core.labels import Labels
 from al_lightning.core.text import brief, check_class_number
 from al_lightning.labels import Changes, People
 from al_lightning.labels.database import LedgerInUse
@@ -97,11 +98,16 @@ class Learner:
                 predict=predict,
             )
         self.ledger, self._model, self._numbered = opened
+        self.ledger.pool = self._model.catalog
         check_pool(self.ledger, self._model.catalog())
         if added := self.ledger.adopt_classes(self._numbered):
             self._say(f"New classes: {brief(added)}")
+        if model is not None:
+            self.ledger.update_settings(logits=self.ledger.class_table().adopt(self._numbered))
         if validation is not None:
             self.ledger.update_settings(validation=validation)
+        self.ledger.update_settings(started=True)
+        self._has_names = bool(self.classes)
         self.validation = self.ledger.settings().get("validation", None if model is None else 0)
         with suppress(LedgerInUse), self.holding(patience=0):
             pass  # so that the other interfaces know the pool
@@ -152,16 +158,7 @@ class Learner:
         if isinstance(labels, str | os.PathLike):
             changes = import_answers(self.ledger, catalog, Path(labels), Options(by))
         elif hasattr(labels, "items"):
-            given = {as_id(s): self._as_label(s, label) for s, label in labels.items()}
-            others = given.keys() - self._handed_out.keys()
-            meant = self._handed_out | samples_meant(
-                self.ledger, catalog, others, as_requested=True
-            )
-            answers = {meant[s]: label for s, label in given.items()}
-            with self.ledger.transaction(write=True) as db:
-                changes = teach(db, answers, "teach", by)
-            for sample in given.keys() - others:
-                del self._handed_out[sample]
+            changes = self._teach_by_id(labels, by, catalog)
         else:
             raise TypeError(
                 "teach takes a mapping from id to label, as from dict(zip(ids, labels))."
@@ -172,22 +169,24 @@ class Learner:
 
     def labels(self) -> Labels:
         """The label that stands for each sample that has one, by its present id."""
-        return self.ledger.labels_in(self._model.catalog())
+        labels = self.ledger.labels()
+        self._handed_out |= {each: labels.sighting(each) for each in labels}
+        return labels
 
-    def predict(self, samples: Any = None) -> list[Guess]:
+    def predict(self, new_samples: Any = None) -> list[Guess]:
         """A (class, confidence) for each sample of the pool, or for new ones, in order.
 
         The default model first trains on any labels that have come since it last did.
         """
-        return [guess for _, guess in self.predict_with_ids(samples)]
+        return [guess for _, guess in self.predict_with_ids(new_samples)]
 
-    def predict_with_ids(self, samples: Any = None) -> list[tuple[SampleId, Guess]]:
+    def predict_with_ids(self, new_samples: Any = None) -> list[tuple[SampleId, Guess]]:
         """The same, each with its sample's id."""
         with self.holding() as round_:
-            if samples is None:
+            if new_samples is None:
                 guesses = self._model.classify(round_, ids := _readable(round_.catalog))
             else:
-                ids, guesses = self._model.classify_new(round_, samples)
+                ids, guesses = self._model.classify_new(round_, new_samples)
         if guesses is None:
             raise ValueError("The project has no labels to train on yet.")
         return [*zip(ids, guesses, strict=True)]
@@ -199,8 +198,9 @@ class Learner:
             **options: those of `PoolDataModule`, or of `ImageFolderDataModule` for a folder.
         """
         table = self.ledger.class_table()
-        order = dict.fromkeys([*map(table.offered, table.adopt(self._numbered)), *table.names])
-        classes = [name for name in order if name is not None] or None
+        # A class that is merged or retired keeps its place, as a network has a logit there.
+        order = dict.fromkeys([*table.adopt(self._numbered), *table.in_use])
+        classes = [*map(table.name, order)] or None
         return self._model.datamodule(self.labels(), {"classes": classes} | options)
 
     def write_request(self) -> int:
@@ -214,8 +214,7 @@ class Learner:
                     raise ValueError("There is no request yet. Call ask first.")
                 ids = [s.name for s in asked_in(db, request.number).values() if not s.missing]
             guesses = dict(zip(ids, self._model.classify(round_, ids) or (), strict=False))
-            images, picture = round_.catalog.folder, self._model.picture
-            return write_request(self.ledger, request, self.folder, images, picture, guesses)
+            return write_request(round_, request, People(self.folder), self._model.picture, guesses)
 
     def write_report(self) -> Path | None:
         """Write the default model's report, and return its path; None if there are no labels."""
@@ -232,13 +231,29 @@ class Learner:
             self._round = Round(self.ledger, self._model.catalog(), self._say_once)
             try:
                 self._round.collect(People(self.folder))
+                self._round.say_unused()
                 yield self._round
             finally:
                 self._round = None
 
+    def _teach_by_id(self, labels: Mapping[Any, Any], by: str | None, catalog: Catalog) -> Changes:
+        handed_out: dict[SampleId, Sighting] | None = self._handed_out
+        validation = set()
+        if isinstance(labels, Labels):
+            placed, gone = labels.place(catalog)
+            labels, handed_out = {sample: each.label for sample, each in placed.items()}, None
+            validation = {sample for sample, each in placed.items() if each.validation}
+            if gone:
+                self._say(f"{len(gone)} labeled samples are not in this pool: {brief(gone)}.")
+        given = {as_id(sample): self._as_label(sample, label) for sample, label in labels.items()}
+        meant = samples_meant(self.ledger, catalog, given, handed_out)
+        with self.ledger.transaction(write=True) as db:
+            answers = {meant[sample]: label for sample, label in given.items()}
+            return teach(db, answers, "teach", by, validation=validation)
+
     def _as_label(self, sample: Any, label: Any) -> Any:
         """A class's number counts among the classes as they were passed here."""
-        if label is None or isinstance(label, str):
+        if label is None or (isinstance(label, str) and (self._has_names or label == SKIP)):
             return SKIP if label is None else label
         try:
             label, names = self._model.checked(label), self._numbered or self.classes

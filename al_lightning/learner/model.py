@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from al_lightning.core.catalog import Catalog, Labels, SampleId
+from al_lightning.core.catalog import Catalog, SampleId
+from al_lightning.core.labels import Labels
 from al_lightning.labels.round import Draft, Pick, Round
 
 Guess = tuple[Any, float]

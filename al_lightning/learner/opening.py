@@ -54,7 +54,10 @@ def with_own_model(
 
     if not classes and is_project(folder):
         table = (ledger := open_project(folder)).class_table()
-        numbered = ledger.settings().get("plan", {}).get("classes") or range(len(table))
+        settings = ledger.settings()
+        numbered = (
+            settings.get("logits") or settings.get("plan", {}).get("classes") or range(len(table))
+        )
         classes = [*map(table.name, numbered)]
     root, selector = _folder_of(samples), selector and _checked(selector)
     model = OwnModel(samples, classes, module, selector, size, folder / CACHE, **scoring)

@@ -15,12 +15,16 @@ from al_lightning.callbacks.features import Features, frozen_features
 from al_lightning.callbacks.predictor import Predict, Predictor
 from al_lightning.callbacks.scoring import Scorer
 from al_lightning.callbacks.trial import try_module
-from al_lightning.core.catalog import Catalog, Labels, SampleId
+from al_lightning.core.catalog import Catalog, SampleId
+from al_lightning.core.files import find_images
+from al_lightning.core.labels import Labels
 from al_lightning.core.pool import Pool
 from al_lightning.core.selector import Selector
 from al_lightning.core.task import Multiclass
 from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
+from al_lightning.datamodules.images import ImageFiles
 from al_lightning.datamodules.splits import Splits
+from al_lightning.inputs.folder import Folder
 from al_lightning.labels.round import Draft, Pick, Round
 from al_lightning.learner.model import Guess
 from al_lightning.ops.guesses import best_classes
@@ -59,11 +63,24 @@ class OwnModel:
         self.data = data.with_labels(Labels(), self.class_names or None)
         with self._scorer(self.data, features) as scorer:
             self.class_count = try_module(scorer, [self.selector], None, paid=True).class_count
+            self._task = scorer.task
+            self._outputs = scorer.outputs(torch.arange(1), ["logits"]).get("logits")
+        self._files = self._listing()
 
     def catalog(self) -> Catalog:
-        return self.data.catalog
+        return self.data.catalog if self._files is None else Folder(Path(self.samples), self.cache)
+
+    def _listing(self) -> dict[SampleId, str] | None:
+        if not isinstance(self.samples, str | os.PathLike):
+            return None
+        return (folder := Folder(Path(self.samples), self.cache)).marks(folder.ids)
+
+    def _read_changed_folder(self) -> None:
+        if (files := self._listing()) != self._files:
+            self.data, self._files = self._datamodule(self.samples, self.class_names), files
 
     def picker(self, round_: Round, draft: Draft, seed: int) -> Pick:
+        self._read_changed_folder()
         pool = self.data.pool
         pool.remove([*pool.labels])
         numbers = {each: n for n, each in enumerate(self._class_ids(round_))}
@@ -79,12 +96,13 @@ class OwnModel:
         return lambda count, passed: pool.ids(scored.pick(count, pool.positions(passed)))
 
     def classify(self, round_: Round, ids: Sequence[SampleId]) -> list[Guess]:
+        self._read_changed_folder()
         positions, order = self.data.pool.positions(ids).unique(return_inverse=True)
         guesses = self._guesses(round_, self.data, positions)
         return [guesses[row] for row in order.tolist()]
 
     def classify_new(self, round_: Round, samples: Any) -> tuple[list[SampleId], list[Guess]]:
-        data = self._datamodule(samples, None)
+        data = self._with_new(samples)
         positions = torch.arange(len(data.pool))
         return data.pool.ids(positions), self._guesses(round_, data, positions)
 
@@ -95,7 +113,14 @@ class OwnModel:
         encoded = Pool(0).encode(label, self.class_count)
         if self.class_count and not isinstance(encoded, int):
             raise ValueError("the model takes one class for each sample")
-        return encoded
+        if isinstance(self._task, Multiclass) or (isinstance(encoded, int) and self.class_names):
+            return encoded
+        values = torch.as_tensor(encoded).float()  # so that 3 and 3.0 are one answer
+        if self._outputs is not None and values.numel() != self._outputs.numel():
+            raise ValueError(
+                f"it has {values.numel()} values, and the model {self._outputs.numel()}"
+            )
+        return values
 
     def write_report(self, round_: Round, path: Path) -> bool:
         raise ValueError("The report is of the default model. In a fit, add the Report callback.")
@@ -105,6 +130,25 @@ class OwnModel:
         if isinstance(self.samples, PoolDataModule) and options:
             raise ValueError(f"Give {', '.join(options)} to the datamodule that Learner got.")
         return self._datamodule(self.samples, classes, options).with_labels(labels, classes)
+
+    def _with_new(self, samples: Any) -> PoolDataModule:
+        """They are prepared just as the pool's samples are."""
+        if isinstance(samples, PoolDataModule):
+            return samples
+        paths = [samples] if isinstance(samples, str | os.PathLike) else samples
+        of_files = isinstance(paths, list) and all(isinstance(p, str | os.PathLike) for p in paths)
+        if not (isinstance(self.data, ImageFolderDataModule) and of_files):
+            return self.data.with_samples(self._as_dataset(samples))
+        if len(paths) == 1 and (root := Path(paths[0])).is_dir():
+            return self.data.with_samples(*self.data.images_in(root, find_images(root), None))
+        return self.data.with_samples(ImageFiles([*map(Path, paths)], None, self.data.size))
+
+    def _as_dataset(self, samples: Any) -> Any:
+        if not isinstance(samples, np.ndarray | Tensor):
+            return samples
+        rows = samples.detach() if isinstance(samples, Tensor) else torch.tensor(samples)
+        own_type = next(self.module.parameters(), rows).dtype
+        return TensorDataset(rows.to(own_type) if rows.is_floating_point() else rows)
 
     def _class_ids(self, round_: Round) -> list[int]:
         classes = round_.ledger.class_table()
@@ -144,10 +188,7 @@ class OwnModel:
             return ImageFolderDataModule(
                 samples, classes=classes or None, **defaults | (options or {})
             )
-        if isinstance(samples, np.ndarray | Tensor):
-            rows = samples.detach() if isinstance(samples, Tensor) else torch.tensor(samples)
-            own_type = next(self.module.parameters(), rows).dtype
-            samples = TensorDataset(rows.to(own_type) if rows.is_floating_point() else rows)
+        samples = self._as_dataset(samples)
         if options is not None:
             return PoolDataModule(samples, **options)
         data = PoolDataModule(None, eval_batch_size=256 if type(samples) is TensorDataset else 64)

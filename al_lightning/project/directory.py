@@ -42,7 +42,7 @@ def start_project(
         raise FileNotFoundError(f"There is no folder {images}.")
     if len(set(map(loosen, classes))) < len(classes):
         raise ValueError(f"A class is named twice in {', '.join(classes)}.")
-    if is_project(folder):
+    if is_project(folder) and (len(classes) < 2 or not _is_false_start(open_project(folder))):
         return open_project(folder)
     if len(classes) < 2 and (named or classes):
         raise ValueError(
@@ -50,11 +50,19 @@ def start_project(
             "classes=['cat', 'dog']."
         )
     ledger = Ledger(Path(folder, LEDGER), create=True)
-    with ledger.transaction(write=True):
-        if not ledger.settings():  # another command may have got here first
+    with ledger.transaction(write=True) as db:
+        if not ledger.settings() or _is_false_start(ledger):  # another may have got here first
+            db.execute("DELETE FROM classes")
             ledger.add_classes(*classes)
-            ledger.update_settings(started=True, **folder_settings(ledger, images))
+            ledger.update_settings(started=False, **folder_settings(ledger, images))
     return ledger
+
+
+def _is_false_start(ledger: Ledger) -> bool:
+    """Whether the command that made it was refused, so that its typing errors need not stay."""
+    with ledger.transaction() as db:
+        unused = not db.execute("SELECT 1 FROM samples").fetchone()
+        return unused and ledger.settings().get("started") is False
 
 
 def hold(ledger: Ledger, patience: float) -> AbstractContextManager[None]:

@@ -14,6 +14,7 @@ from al_lightning.core.catalog import Catalog
 from al_lightning.core.pool import Label, Pool
 from al_lightning.core.source import Outline
 from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
+from al_lightning.datamodules.identity import outline_of
 from al_lightning.datamodules.splits import Splits
 from al_lightning.ops.geometry import Geometry
 from al_lightning.ops.views import Views
@@ -125,7 +126,7 @@ class _Embedded(PoolDataModule):
         return self.images.reveal(positions)
 
     def outlines(self) -> dict[str, Outline]:
-        return self.images.outlines()
+        return self.images.outlines() | {"embedded": outline_of(self.datasets.pool("plain"))}
 
     def picture(self, position: int) -> Any:
         return self.images.picture(position)

@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image
 from torch import nn
-from torch.utils.data import Dataset, TensorDataset
+from torch.utils.data import ConcatDataset, Dataset, TensorDataset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
@@ -92,6 +92,10 @@ def test_what_names_an_item_is_not_its_content():
         {"text": "b", "stars": 1},
         {"user_id": 1, "hour": 3},
         {"user_id": 2, "hour": 3},
+        {"text": "a", "image_path": "1.png"},
+        {"text": "a", "image_path": "2.png"},
+        {"x": image, "user_file": torch.zeros(2)},
+        {"x": image, "user_file": torch.ones(2)},
         ["a", "b"],
         ["ab"],
         [[1], [2, 3]],
@@ -127,10 +131,12 @@ def test_a_datasets_own_transform_can_change():
 
     def learner(*steps):
         dataset = ImageFolder("images", transforms.Compose([*steps, transforms.ToTensor()]))
+        dataset = ConcatDataset([dataset] * len(steps)) if len(steps) > 1 else dataset
         return Learner(dataset, ["a", "b"], project="project", model=model)
 
     learner(transforms.RandomCrop(8)).teach({3: "a"})
     assert learner(transforms.Resize(6)).labels() == {3: "a"}
+    assert learner(transforms.Resize(8), transforms.CenterCrop(4)).labels() == {3: "a"}
 
 
 class Noisy(Dataset):
@@ -199,5 +205,54 @@ def test_labels_carry_over_by_content_and_validation_stays_validation():
     assert {SHUFFLED[position] for position in data.pool.validation} == set(asked) - labeled
     assert all(label == Y[SHUFFLED[position]] for position, label in data.pool.labels.items())
     assert "val_accuracy" in loop.history[0]["metrics"]
-    with pytest.raises(ValueError, match="labeled=dict"):
+    with pytest.raises(ValueError, match="pass dict"):
         PoolDataModule(TensorDataset(2 * X), labeled=labels)
+
+
+def readings(seed):
+    """Rows that all lie within a percent of each other, as a sensor's do."""
+    noise = np.random.default_rng(seed).normal(size=(200, 3))
+    return np.array([101325, 293, 50]) + noise * [300, 2, 0.3]
+
+
+def test_rows_that_are_merely_close_are_other_samples():
+    rows = readings(0)
+    Learner(rows, ["a", "b"], project="project").teach(dict.fromkeys(range(0, 200, 4), "a"))
+    with pytest.raises(LedgerError, match="another pool"):
+        Learner(readings(1), project="project")
+    rows[8] = readings(1)[0]
+    assert Learner(rows, project="project").labels().keys() == set(range(0, 200, 4)) - {8}
+    window = np.concatenate([rows[150:], readings(1)[:150]])
+    assert Learner(window, project="project").labels().keys() == set(range(2, 50, 4))
+
+
+def test_labels_reach_another_pool_whole_whatever_the_ledger_saw_last():
+    learner = Learner(X, ["a", "b", "c"], project="project", validation=0.2)
+    learner.teach({each: int(Y[each]) for each in learner.ask(50)})
+    learner.ledger.rename_class("a", "first")
+    Learner(X[:20], project="project")
+    labels = Ledger("project/ledger.sqlite").labels().copy() | {}
+
+    pool = PoolDataModule(TensorDataset(X[SHUFFLED]), classes=list("abc"), labeled=labels).pool
+    assert (len(pool.labels), len(pool.validation)) == (40, 10)
+    assert all(label == Y[SHUFFLED[position]] for position, label in pool.labels.items())
+
+    other = Learner(X[SHUFFLED], ["first", "b", "c"], project="other")
+    other.teach(labels)
+    assert other.datamodule().pool.labels == pool.labels
+
+
+def test_after_a_reordering_ids_are_read_as_old_or_as_new_but_never_guessed():
+    def reopened():
+        return Learner(X[SHUFFLED], project="project")
+
+    old = Learner(X, ["a", "b", "c"], project="project", validation=0).ask(30)
+    new = reopened().ask(30)
+    for person in ("Ana", "Ben"):
+        reopened().teach({each: int(Y[SHUFFLED[each]]) for each in new}, person)
+    with pytest.raises(ValueError, match="meant other samples"):
+        reopened().teach(dict.fromkeys(range(101), 0))
+    reopened().teach({each: int(Y[each]) for each in old})
+    labels = reopened().labels()
+    assert len(labels) == 60
+    assert all(label == "abc"[Y[SHUFFLED[each]]] for each, label in labels.items())

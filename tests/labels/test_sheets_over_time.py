@@ -1,11 +1,13 @@
 """Sheets that are saved again, copied, moved or edited, and names that pass to other images."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
+from al_lightning.learner.default_model import DefaultModel
 from tests.labels.interfaces import ledger
 from tests.projects import (
     START,
@@ -114,7 +116,7 @@ def test_an_old_export_undoes_nothing_and_an_edited_one_corrects():
         assert list(exported().values()) == [label, label]
 
 
-def label_studio(*annotations):
+def label_studio(*annotations, options=()):
     listed = [
         {
             "completed_by": who,
@@ -126,7 +128,7 @@ def label_studio(*annotations):
     Path("export.json").write_text(
         json.dumps([{"data": {"sample_id": "0.png"}, "annotations": listed}])
     )
-    cli("import", "export.json")
+    cli("import", "export.json", *options)
     return exported().get("0.png")
 
 
@@ -199,6 +201,7 @@ def test_class_folders_import_in_place_or_as_copies():
         Path("sorted", colour_of(name)).mkdir(parents=True)
         shutil.copy(Path("images", name), Path("sorted", colour_of(name), f"copy of {name}"))
     square("sorted/unsure.png", 0, 99)
+    Path("sorted/red/broken.png").write_text("no image")
     assert "'unsure.png'" in cli("import", "sorted")
     assert exported() == {"0.png": "red", "1.png": "green", "2.png": "blue"}
 
@@ -214,9 +217,12 @@ def test_the_disputes_sheet_can_be_filled_in():
     assert "1 in dispute" in cli("status")
     listed = cli("disputes")
     assert ",'=Ana: red; Ben: blue," in listed
-    Path("disputes.csv").write_text(listed.rstrip() + "green")
+    Path("disputes.csv").write_text(listed.replace("blue,,", "blue,green,"))
+    Path("images", first()).rename("images/moved.png")
+    square(Path("images", first()), 0, 99)
     cli("import", "disputes.csv")
-    assert (exported(), ledger().disputes()) == ({first(): "green"}, {})
+    assert (exported(), ledger().disputes()) == ({"moved.png": "green"}, {})
+    assert [row["sample_id"] for row in rows_of(cli("pending"))] == requested()[1:]
 
 
 @pytest.mark.parametrize(
@@ -236,3 +242,101 @@ def test_a_bad_change_of_classes_changes_nothing(arguments, message, capsys):
         cli("classes", *arguments)
     assert message in capsys.readouterr().err
     assert ledger().classes() == ["red", "green", "blue"]
+
+
+def edited_export(name, label, fresh=True):
+    text = cli("export") if fresh else Path("labels.csv").read_text()
+    Path(name).write_text(re.sub(rf"(?m)^({first()}),\w+", rf"\1,{label}", text))
+    cli("import", name)
+    return exported()[first()]
+
+
+def test_an_edit_to_an_export_counts_once_under_any_name():
+    cli("import", filled("a.csv", "red"))
+    for _ in range(2):
+        assert edited_export("labels.csv", "green") == "green"
+        cli("settle", first(), "blue")
+    assert edited_export("final.csv", "green", fresh=False) == "blue"
+    Path("labels.csv").write_text(cli("export"))
+    cli("import", sheet({first(): "red"}))
+    assert edited_export("labels.csv", "blue", fresh=False) == "red"
+
+
+def test_times_that_a_spreadsheet_has_rewritten_make_no_news():
+    for time in ("2025-01-13 10:00:00", "1/13/2025 10:00"):
+        Path("a.csv").write_text(f"sample_id,label,labeled_at\n0.png,red,{time}")
+        cli("import", "a.csv")
+        assert exported() == {"0.png": "red" if "-" in time else "blue"}
+        cli("settle", "0.png", "blue", "--by", "Cy")
+
+
+def test_a_sheet_is_the_same_when_its_whole_folder_has_moved(monkeypatch):
+    cli("import", sheet({"0.png": "red"}, "a.csv"))
+    cli("import", sheet({"0.png": "blue"}, "b.csv"))
+    monkeypatch.chdir(shutil.copytree(Path.cwd(), f"{Path.cwd()} moved"))
+    cli("import", sheet({"0.png": "red", "1.png": "red"}, "a.csv"))
+    assert exported() == {"0.png": "blue", "1.png": "red"}
+
+
+def test_by_tells_apart_colleagues_who_are_both_user_one():
+    for person, label in [("Ana", "red"), ("Ben", "blue")]:
+        label_studio((1, 2021, label), options=("--by", person))
+    assert ledger().disputes() == {"0.png": {"Ana": "red", "Ben": "blue"}}
+
+
+def test_a_forgotten_name_can_be_given_afterwards():
+    cli("import", filled("ana.csv", "red"), "--by", "Ana")
+    cli("import", filled("ben.csv", "blue"))
+    cli("import", "ben.csv", "--by", "Ben")
+    assert ledger().disputes() == {first(): {"Ana": "red", "Ben": "blue"}}
+
+
+def test_answers_that_were_taken_with_no_name_become_their_annotators():
+    assert label_studio((None, 2021, "red")) == "red"
+    assert label_studio((1, 2022, "blue")) == "blue"
+
+
+def test_the_owner_can_side_with_a_colleague_in_the_requests_own_sheet():
+    for person, label in [("Ana", "red"), ("Ben", "blue")]:
+        cli("import", filled(f"{person}.csv", label), "--by", person)
+    filled("project/request.csv", "red")
+    cli("next")
+    assert exported() == {first(): "red"}
+
+
+def test_a_sheet_that_is_saved_while_the_model_trains_is_taken(monkeypatch):
+    def picker(*arguments):
+        filled("project/request.csv", "red")
+        return original(*arguments)
+
+    original = DefaultModel.picker
+    monkeypatch.setattr(DefaultModel, "picker", picker)
+    Path("project/answers/desktop.ini").write_text("[.ShellClassInfo]")
+    Path("project/request.csv").write_text("")
+    cli("next", "--more")
+    assert exported() == {first(): "red"}
+
+
+def test_votes_for_a_retired_class_do_not_block_another_label():
+    for person in ("Ana", "Ben"):
+        cli("import", filled("a.csv", "blue"), "--by", person)
+    cli("classes", "retire", "blue")
+    cli("import", filled("a.csv", "green"), "--by", "Cy")
+    assert [(row["label"], row["people"]) for row in rows_of(cli("export"))] == [("green", "Cy")]
+
+
+def test_a_short_id_fits_an_image_that_has_moved_to_another_subfolder():
+    for old, new in [("0.png", "inbox/0.png"), ("inbox/0.png", "done/0.png")]:
+        Path("images", new).parent.mkdir()
+        Path("images", old).rename(Path("images", new))
+        cli("import", sheet({"0": "red"}, f"{new[:4]}.csv"))
+    assert exported() == {"done/0.png": "red"}
+
+
+def test_a_first_import_that_is_refused_leaves_no_mistake_behind():
+    square("wrong/other.png", 0, 99)
+    answers = sheet({"0.png": "4.0"})
+    with pytest.raises(SystemExit):
+        cli("import", answers, "--images", "wrong", "--classes", "3,44", project="new")
+    cli("import", answers, "--images", "images", "--classes", "3,4", project="new")
+    assert "Classes:  3 0, 4 1\n" in cli("status", project="new")

@@ -2,7 +2,7 @@
 
 from al_lightning.labels.files.reading import read_labels
 from al_lightning.labels.files.rows import SKIP, Known, LabelFile, Row
-from al_lightning.labels.files.sample_names import SampleNames, position_in
+from al_lightning.labels.files.sample_names import SampleNames, SeveralFit, position_in
 from al_lightning.labels.files.writing import as_csv, spellings
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "LabelFile",
     "Row",
     "SampleNames",
+    "SeveralFit",
     "as_csv",
     "position_in",
     "read_labels",

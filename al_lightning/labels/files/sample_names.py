@@ -31,6 +31,12 @@ _SPLITS = {
 }
 
 
+class SeveralFit(ValueError):
+    def __init__(self, given: str, paths: list[str]) -> None:
+        super().__init__(f"{shortened(given)!r} could be any of {brief(sorted(paths))}")
+        self.paths = paths
+
+
 class SampleNames:
     """Finds the one sample that an id, a path or an address fits.
 
@@ -54,7 +60,7 @@ class SampleNames:
             if len(found) == 1:
                 return found[0]
             if found:
-                raise ValueError(f"{shortened(given)!r} could be any of {brief(sorted(found))}")
+                raise SeveralFit(given, found)
         raise ValueError(f"unknown sample {shortened(given)!r}")
 
     def _fits(self, text: str) -> Iterator[list[str]]:
