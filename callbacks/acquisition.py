@@ -8,12 +8,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from torchmetrics import Metric, MetricCollection
 
 from al_lightning.callbacks import checks, conditions, run_files
-from al_lightning.callbacks.evaluation import evaluate
+from al_lightning.callbacks.evaluation import held_out_metrics
 from al_lightning.callbacks.features import Features, frozen_features
 from al_lightning.callbacks.history import Record, log_cycle
 from al_lightning.callbacks.last_cycle import LastCycle
@@ -74,7 +74,7 @@ class Acquisition(Callback):
         stop: StopRule | None = None,
         features: Features | None = None,
         predict: Predict | None = None,
-        metrics: Metric | MetricCollection | None = None,
+        metrics: Metric | MetricCollection | Literal[False] | None = None,
         candidates: int | None = None,
         seed: int = 0,
     ) -> None:
@@ -171,6 +171,8 @@ class Acquisition(Callback):
         self.scorer = scorer = Scorer(source, predictor, device, trainer, frozen, self.candidates)
         selectors = [self.first, self.selector][: len(self.budgets)]
         self._found = try_module(scorer, selectors, self.metrics, self.oracle is not None)
+        if self.validation:
+            self._found.require_logits()
         self._round = SharedRound(scorer, self.oracle, self._found.class_count)
         self._round.open(self._path, state, self._plan(module), self._fit)
         checks.check_class_count(scorer.source, self._found.class_count)
@@ -357,11 +359,7 @@ class Acquisition(Callback):
         log_cycle(trainer, state.history[-1], state.score_means, measured)
 
     def _held_out_metrics(self) -> dict[str, float]:
-        measured: dict[str, float] = {}
-        if self._found.metrics is not None:
-            for split in self.scorer.source.held_out_sizes:
-                measured |= evaluate(self.scorer, self._found.metrics, split)
-        return measured
+        return held_out_metrics(self.scorer, self._found)
 
     def _seconds(self) -> float:
         return self._state.seconds + time.perf_counter() - self._started

@@ -47,6 +47,7 @@ class Scorer:
         self.ranks = Ranks.of(trainer)
         own_task = getattr(predictor.module, "task", None)
         self.task = own_task if isinstance(own_task, Task) else source.task
+        predictor.task = self.task
 
     def predicting(self) -> AbstractContextManager[None]:
         return predicting(self.predictor.module, self.trainer)

@@ -5,9 +5,11 @@ from copy import copy
 from typing import Any
 
 import numpy as np
+import torch
 from torch.utils.data import Subset
 
 from al_lightning.datamodules.layout import Layout
+from al_lightning.datamodules.samples import Samples
 from al_lightning.inputs.content import fingerprint
 from al_lightning.ops.seeds import preserved_randomness, seed_globally
 
@@ -23,10 +25,23 @@ def is_augmented(dataset: Any, layout: Layout) -> bool:
     return False
 
 
+def is_steady(samples: Samples) -> bool:
+    """Whether a batch with hidden targets can be collated, and is the same every time."""
+    positions = torch.arange(min(4, len(samples)))
+    with preserved_randomness():
+        seed_globally(0)
+        try:
+            batches = (samples.without_targets(positions) for _ in range(16))
+            return len({fingerprint(samples.layout.split(each)[0]) for each in batches}) == 1
+        except (RuntimeError, ValueError, IndexError):  # it reads the targets, as one_hot does
+            return False
+
+
 def without_augmentation(train: Any, held_out: Iterable[Any], layout: Layout) -> Any:
     """The training set under the transform of a held-out set, as torchvision datasets allow."""
     for donor in map(innermost, held_out):
-        transforms = {k: v for k, v in vars(donor).items() if k in ("transform", "transforms")}
+        attributes = getattr(donor, "__dict__", {})
+        transforms = {k: v for k, v in attributes.items() if k in ("transform", "transforms")}
         candidate = with_attributes(train, transforms)
         if not is_augmented(candidate, layout):
             return candidate

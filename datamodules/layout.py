@@ -29,6 +29,11 @@ class Layout:
             if len(found) > 1:
                 raise ValueError(f"Any of {found} could be the target: pass target_key=.")
             return cls(found[0] if found else "label")
+        if isinstance(item, list) and _are_crops(item):
+            raise ValueError(
+                "Each item is a list of samples, such as random crops, and a label is bought for "
+                "one sample. Have the dataset give one dict an item, and crop in the module."
+            )
         if isinstance(item, tuple | list) and len(item) > 2 and np.ndim(item[1]) > 0:
             raise ValueError(
                 f"Items have {len(item)} parts: pass the index of the target as target_key=."
@@ -47,13 +52,28 @@ class Layout:
     def join(self, inputs: Any, target: Any, like: Any = ()) -> Any:
         """The reverse of `split`, with the type and the further parts of the item `like`."""
         if isinstance(self.key, str):
-            return {**inputs, self.key: target}
+            return dict(inputs) if target is None else {**inputs, self.key: target}
+        if target is None and not isinstance(like, tuple | list):
+            return inputs
         parts = list(inputs) if isinstance(inputs, Arguments) else [inputs]
-        parts.insert(self.key, target)
+        if target is not None:
+            parts.insert(self.key, target)
         parts += _parts(like)[len(parts) :]
         if len(getattr(like, "_fields", ())) == len(parts):
             return like._make(parts)
         return parts if isinstance(like, list) else tuple(parts)
+
+
+def mask_key(item: Any) -> str | None:
+    """Where a dict of an image and its mask has the mask, if it has no target of a usual name."""
+    if not isinstance(item, Mapping) or any(name in item for name in _TARGET_KEYS):
+        return None
+    return "mask" if "mask" in item and ("image" in item or "img" in item) else None
+
+
+def _are_crops(parts: list[Any]) -> bool:
+    alike = all(isinstance(each, Mapping) and each.keys() == parts[0].keys() for each in parts)
+    return bool(parts) and alike and any(name in parts[0] for name in _TARGET_KEYS)
 
 
 def _parts(item: Any) -> list[Any]:

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, DistributedSampler
 
 from al_lightning.core import internals
 from al_lightning.core.pool import Label
-from al_lightning.datamodules.readers import Reader, TrainingSet
+from al_lightning.datamodules.readers import Reader, RowReader, TrainingSet
 from al_lightning.datamodules.samplers import InOrder, Shuffled
 from al_lightning.datamodules.splits import Datasets
 from al_lightning.datamodules.transfer import TransferHooks, defines
@@ -96,10 +96,26 @@ class Loaders(TransferHooks):
         return sampler
 
     def val_dataloader(self) -> Any:
-        return self._held_out_loader("val")
+        return self._held_out_loaders("val")
 
     def test_dataloader(self) -> Any:
-        return self._held_out_loader("test")
+        return self._held_out_loaders("test")
+
+    def predict_dataloader(self) -> Any:
+        """The whole pool in order, with targets of -1, on every rank."""
+        self._predicts_pool = True
+        samples = self.datasets.pool("plain")
+        reader = RowReader(samples.without_targets, len(samples))
+        # Lightning would share out any other sampler, and it does not gather predictions.
+        whole = DistributedSampler[Any](reader, num_replicas=1, rank=0, shuffle=False)
+        return self._loader(reader, whole, persistent=False, batch_size=self.eval_batch_size)
+
+    def held_out_names(self, split: str) -> list[str]:
+        """The names of the sets under `val` or `test`, in the order of `dataloader_idx`."""
+        return self.datasets.groups[split].names(split)
+
+    def batch_size_of(self, split: str) -> int:
+        return self.datasets.batch_sizes.get(split) or self.eval_batch_size
 
     def batches(
         self, split: str, positions: Tensor, device: torch.device
@@ -107,7 +123,7 @@ class Loaders(TransferHooks):
         loader: Any = self.scoring_loader(positions, split)
         if not (self.num_workers or self.pin_memory):  # then a loader adds nothing but overhead
             loader = map(loader.dataset.read, loader.sampler)
-        return map(self.scoring_preparation(device), loader)
+        return map(self.scoring_preparation(device, split), loader)
 
     def scoring_loader(self, positions: Tensor, split: str = "pool") -> DataLoader[Any]:
         if split == "pool":
@@ -116,23 +132,29 @@ class Loaders(TransferHooks):
             read = self.datasets.pool("plain").with_own_targets
         else:
             read = self.datasets.held_out[split].with_own_targets
-        batches = positions.split(self.eval_batch_size) if len(positions) else ()
+        batches = positions.split(self.batch_size_of(split)) if len(positions) else ()
         return self._loader(Reader(read, len(positions)), batches, persistent=False)
+
+    def _held_out_loaders(self, split: str) -> Any:
+        loaders = [*map(self._held_out_loader, self.held_out_names(split))]
+        return self.datasets.groups[split].arranged(loaders)
 
     def _held_out_loader(self, split: str) -> Any:
         if (samples := self.datasets.held_out.get(split)) is None:
             return _NoBatches()
         # A user's step may talk to other ranks, and then all need as many batches. Ours do not.
         even = not self.feeds_method
-        sampler = InOrder(len(samples), self.eval_batch_size, *self._rank, even=even)
+        sampler = InOrder(len(samples), self.batch_size_of(split), *self._rank, even=even)
         reader = Reader(samples.with_own_targets, len(samples))
         return self._loader(reader, sampler, self.persistent_workers)
 
-    def _loader(self, reader: Reader, sampler: Any, persistent: bool) -> DataLoader[Any]:
+    def _loader(
+        self, reader: Reader, sampler: Any, persistent: bool, batch_size: int | None = None
+    ) -> DataLoader[Any]:
         return DataLoader(
             reader,
             sampler=sampler,
-            batch_size=None,
+            batch_size=batch_size,
             collate_fn=_unchanged,
             num_workers=self.num_workers,
             persistent_workers=persistent,

@@ -21,10 +21,13 @@ from al_lightning.datamodules.content import innermost
 from al_lightning.datamodules.given import place
 from al_lightning.datamodules.identity import items_of, outline_of
 from al_lightning.datamodules.images import as_picture
+from al_lightning.datamodules.layout import mask_key
 from al_lightning.datamodules.loaders import Loaders
-from al_lightning.datamodules.splits import Datasets, Splits, Transform
+from al_lightning.datamodules.splits import Datasets, Splits, Transform, check_dataset
 from al_lightning.inputs.folder import Folder
 from al_lightning.ops.views import GenericViews, Views
+
+HeldOutSets = Dataset[Any] | Sequence[Dataset[Any]] | Mapping[str, Dataset[Any]]
 
 
 class PoolDataModule(Loaders):
@@ -33,7 +36,7 @@ class PoolDataModule(Loaders):
     Args:
         train: any map-style Dataset of inputs, tuples or dicts; targets are optional. None is
             for subclasses, which override `load`.
-        val: held-out samples with targets.
+        val: held-out samples with targets, or a list or dict of such sets.
         test: more of them, which only ever feed reported metrics.
         scoring: the training samples without augmentation, if `train` has some built in.
         extra: unlabeled samples to learn from, which are never offered for labeling.
@@ -60,8 +63,8 @@ class PoolDataModule(Loaders):
         self,
         train: Dataset[Any] | None,
         *,
-        val: Dataset[Any] | None = None,
-        test: Dataset[Any] | None = None,
+        val: HeldOutSets | None = None,
+        test: HeldOutSets | None = None,
         scoring: Dataset[Any] | None = None,
         extra: Dataset[Any] | None = None,
         labeled: Iterable[Any] | Mapping[Any, Any] | None = None,
@@ -128,7 +131,19 @@ class PoolDataModule(Loaders):
 
     @cached_property
     def datasets(self) -> Datasets:
-        return Datasets(self.load(), self._transforms, self._target_key, self._collate)
+        return self._datasets_of(self.load())
+
+    def _datasets_of(self, splits: Splits) -> Datasets:
+        key = self._target_key
+        if key is None and self._may_have_masks:
+            check_dataset("train", splits.train)
+            key = mask_key(splits.train[0])
+        return Datasets(splits, self._transforms, key, self._collate)
+
+    @property
+    def _may_have_masks(self) -> bool:
+        """Otherwise a `mask` entry is an input, as beside a sequence or an oracle's classes."""
+        return self.task == as_task("segmentation")
 
     @cached_property
     def pool(self) -> Pool:
@@ -156,7 +171,7 @@ class PoolDataModule(Loaders):
     def with_samples(self, dataset: Any, names: Sequence[str] | None = None) -> Self:
         """A twin for scoring other samples, which it prepares just as it does its own."""
         twin, splits = copy(self), Splits(dataset, names=names, scored_as_read=True)
-        datasets = Datasets(splits, self._transforms, self._target_key, self._collate)
+        datasets = self._datasets_of(splits)
         vars(twin).update(datasets=datasets, pool=Pool(len(dataset), names, self.pool.classes))
         return twin
 
@@ -179,11 +194,8 @@ class PoolDataModule(Loaders):
         if not self.has_targets:
             raise ValueError("The dataset has no targets: give labeled= as a mapping, id to label.")
         targets = self.datasets.pool("plain").targets(torch.tensor(positions))
-        # Masks and boxes stay in the dataset, where they are augmented along with their images.
         return [
-            None
-            if isinstance(target, Mapping) or np.ndim(target) > 1
-            else pool.encode(target, counted=True)
+            pool.encode(target, counted=True) if _is_copied(target, pool) else None
             for target in targets
         ]
 
@@ -251,6 +263,17 @@ class PoolDataModule(Loaders):
             position: label if self.has_targets or label is None else torch.as_tensor(label).float()
             for position, label in labels
         }
+
+
+def _is_copied(target: Any, pool: Pool) -> bool:
+    """Masks, boxes and texts stay in the dataset, which may augment them with their inputs."""
+    if isinstance(target, str):
+        return pool.classes is not None
+    if isinstance(target, list):
+        return all(np.isscalar(each) and not isinstance(each, str) for each in target)
+    return (
+        isinstance(target, int | float | Tensor | np.ndarray | np.generic) and np.ndim(target) < 2
+    )
 
 
 def _own_classes(dataset: Any) -> Sequence[str] | None:

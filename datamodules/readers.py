@@ -28,6 +28,13 @@ class Reader(Dataset[Any]):
         return self.read(index)
 
 
+class RowReader(Reader):
+    """For a loader with a `batch_size`, from which Lightning learns the rows of each batch."""
+
+    def __getitems__(self, rows: list[int]) -> Any:
+        return self.read(torch.tensor(rows))
+
+
 class TrainingSet:
     """The pool as it stood when a loader was built.
 

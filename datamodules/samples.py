@@ -36,17 +36,27 @@ class Samples:
                 return batch
             if all(label is not None for label in labels):
                 return self.layout.join(inputs, _conform(default_collate(list(labels)), own), batch)
-        return self._collated(positions, lambda row, own: _conform(labels[row], own))
+        return self._collated(positions, lambda own: [*map(_conform, labels, own)])
 
     def with_own_targets(self, positions: Tensor) -> Any:
-        return self.with_labels(positions, [None] * len(positions))
+        """A batch as the dataset has it, with or without targets."""
+        if self.transform is None and self.collate is None and (batch := self._slice(positions)):
+            return batch
+        return self._collated(positions, lambda own: own)
 
     def without_targets(self, positions: Tensor) -> Any:
         """A batch whose targets are all -1, so that hooks written for (x, y) still work."""
         if self.transform is None and self.collate is None and (batch := self._slice(positions)):
-            inputs, _ = self.layout.split(batch)
-            return self.layout.join(inputs, torch.full((len(positions),), HIDDEN), batch)
-        return self._collated(positions, lambda row, own: HIDDEN)
+            inputs, own = self.layout.split(batch)
+            hidden = torch.full((len(positions),), HIDDEN) if own is None else blank(own)
+            return self.layout.join(inputs, hidden, batch)
+        return self._collated(positions, self._blanks)
+
+    def _blanks(self, own: list[Any]) -> list[Any]:
+        blanks = [*map(blank, own)]
+        forms = {(type(each), np.shape(each)) for each in blanks}
+        stack = len(forms) == 1 or (self.collate and all(each is not None for each in own))
+        return blanks if stack else [HIDDEN] * len(own)
 
     def targets(self, positions: Tensor) -> list[Any]:
         if batch := self._slice(positions):
@@ -68,17 +78,27 @@ class Samples:
             for tensor in dataset.tensors
         ]
 
-    def _collated(self, positions: Tensor, target: Callable[[int, Any], Any]) -> Any:
+    def _collated(self, positions: Tensor, targets: Callable[[list[Any]], list[Any]]) -> Any:
         listed = positions.tolist()
         fetch_many = getattr(self.dataset, "__getitems__", None)
         items = fetch_many(listed) if fetch_many else [self.dataset[each] for each in listed]
-        ready = []
-        for row, item in enumerate(items):
-            inputs, own = self.layout.split(item)
-            if self.transform is not None:
-                inputs = map_input(self.transform, inputs)
-            ready.append(self.layout.join(inputs, target(row, own), item))
+        inputs, own = zip(*map(self.layout.split, items), strict=True)
+        if self.transform is not None:
+            inputs = tuple(map_input(self.transform, each) for each in inputs)
+        ready = [*map(self.layout.join, inputs, targets([*own]), items)]
         return (self.collate or default_collate)(ready)
+
+
+def blank(target: Any) -> Any:
+    """-1 in the form of this target, since a collator or a hook may pad or resize it."""
+    if isinstance(target, Tensor):
+        dtype = target.dtype if target.dtype.is_signed else torch.int64
+        return torch.full_like(target, HIDDEN, dtype=dtype)
+    if isinstance(target, np.ndarray) and target.dtype.kind in "biuf":
+        return np.full_like(target, HIDDEN, target.dtype if target.dtype.kind in "if" else np.int64)
+    if isinstance(target, list) and all(isinstance(each, int | float) for each in target):
+        return [HIDDEN] * len(target)
+    return HIDDEN
 
 
 def _conform(label: Label, own: Any) -> Any:

@@ -1,6 +1,6 @@
 """A datamodule's datasets, checked and ready to read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -11,9 +11,11 @@ from torch.utils.data import ConcatDataset, IterableDataset, TensorDataset
 from al_lightning.datamodules.content import (
     innermost,
     is_augmented,
+    is_steady,
     with_attributes,
     without_augmentation,
 )
+from al_lightning.datamodules.held_out import HeldOut, Several
 from al_lightning.datamodules.layout import Layout
 from al_lightning.datamodules.samples import Samples
 
@@ -49,32 +51,65 @@ class Datasets:
         target_key: int | str | None,
         collate: Callable[[list[Any]], Any] | None,
     ) -> None:
-        for name in ("train", "val", "test", "scoring", "extra"):
-            _check_dataset(name, getattr(splits, name))
+        for name in ("train", "scoring", "extra"):
+            check_dataset(name, getattr(splits, name))
         self.splits, self._transforms, self._collate = splits, transforms, collate
         self.layout = Layout.of(splits.train[0], target_key)
         self.has_targets = self.layout.split(splits.train[0])[1] is not None
-        given = {"val": splits.val, "test": splits.test, **splits.more}
-        held_out = {name: dataset for name, dataset in given.items() if dataset is not None}
-        for name, dataset in held_out.items():
-            if self.layout.split(dataset[0])[1] is None:
-                raise ValueError(f"The {name} set has no targets. If it does, pass target_key=.")
-        self.held_out = {name: self._samples(each, "plain") for name, each in held_out.items()}
+        self.groups = {"val": Several.of(splits.val), "test": Several.of(splits.test)}
+        self.held_out: dict[str, Samples] = {}
+        self.batch_sizes: dict[str, int | None] = {}
+        """Of the held-out sets that came with their own."""
+        for split, group in self.groups.items():
+            for name, each in zip(group.names(split), group.sets, strict=True):
+                self._hold_out(name, each)
+        for name, each in splits.more.items():
+            self._hold_out(name, each)
+        held_out = [each.dataset for each in self.held_out.values()]
 
         self.augmented = is_augmented(splits.train, self.layout)
         self.scoring = splits.scoring
         if self.scoring is None:
             self.scoring = splits.train
             if self.augmented and not splits.scored_as_read:
-                self.scoring = without_augmentation(splits.train, held_out.values(), self.layout)
+                self.scoring = without_augmentation(splits.train, held_out, self.layout)
         elif len(self.scoring) != len(splits.train) or is_augmented(self.scoring, self.layout):
             raise ValueError("scoring= must hold the training samples, in order and unaugmented.")
+        self._scoring_collate = self._steady_collate()
+
+    def _hold_out(self, name: str, given: Any) -> None:
+        if given is None:
+            return
+        own_loader = isinstance(given, HeldOut)
+        dataset = given.dataset if own_loader else given
+        check_dataset(name, dataset)
+        if self.layout.split(item := dataset[0])[1] is None:
+            maybe_misnamed = isinstance(item, Mapping) and not self.has_targets
+            if maybe_misnamed or not own_loader:
+                raise ValueError(f"The {name} set has no targets. If it does, pass target_key=.")
+        self.held_out[name] = self._samples(dataset, "plain")
+        if own_loader:
+            self.held_out[name] = replace(self.held_out[name], collate=given.collate)
+            self.batch_sizes[name] = given.batch_size
+
+    def _steady_collate(self) -> Callable[[list[Any]], Any] | None:
+        """Training's, unless it augments, as MixUp does, and a held-out set has another."""
+        others = [e.collate for e in self.held_out.values() if e.collate is not self._collate]
+        if self._collate is None or not others or is_steady(self._samples(self.scoring, "plain")):
+            return self._collate
+        return others[0]
+
+    def loader_index(self, name: str) -> int:
+        """The `dataloader_idx` of a held-out set."""
+        groups = [group.names(split) for split, group in self.groups.items()]
+        return next((names.index(name) for names in groups if name in names), 0)
 
     def pool(self, kind: str, extra: bool = False) -> Samples:
         dataset = self.scoring if kind == "plain" else self.splits.train
         if extra and self.splits.extra is not None:
             dataset = ConcatDataset([dataset, self.splits.extra])
-        return self._samples(dataset, kind)
+        samples = self._samples(dataset, kind)
+        return replace(samples, collate=self._scoring_collate) if kind == "plain" else samples
 
     def reads(self, kinds: Sequence[str], positions: torch.Tensor) -> list[Samples]:
         """One read for each view, or a single one where they would all be the same."""
@@ -105,7 +140,7 @@ class Datasets:
         )
 
 
-def _check_dataset(name: str, dataset: Any) -> None:
+def check_dataset(name: str, dataset: Any) -> None:
     if dataset is None:
         return
     indexable = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")

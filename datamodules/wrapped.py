@@ -4,12 +4,22 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, Subset, SubsetRandomSampler, default_collate
+from torch.utils.data import DataLoader
 
 from al_lightning.core.batch import Batch
+from al_lightning.datamodules.held_out import Several
 from al_lightning.datamodules.pool import PoolDataModule
+from al_lightning.datamodules.rows import batch_size_of
 from al_lightning.datamodules.samples import HIDDEN
 from al_lightning.datamodules.splits import Splits
+from al_lightning.datamodules.their_loaders import (
+    collate_of,
+    datasets_in,
+    held_out_sets,
+    share_rows,
+    training_set,
+    with_settings,
+)
 from al_lightning.datamodules.transfer import defines
 
 
@@ -31,19 +41,43 @@ class WrappedDataModule(PoolDataModule):
             self.prepare_data()
         self.wrapped.trainer = self.trainer
         self._set_up("fit")
-        train, val = self._loader_of("train"), self._loader_of("val")
-        if defines(self.wrapped, "test_dataloader"):
-            self._set_up("test")
-        test = self._loader_of("test")
-        assert train is not None
-        self._adopt_settings(train)
+        loader, val = self._train_loader(), self._held_out("val")
+        test = self._held_out("test")
+        train = training_set(loader, datasets_in(val, test))
+        if any(share_rows(train, each) for each in datasets_in(test)):
+            # An unseeded split is drawn anew by each `setup`, and only the last fits the test set.
+            later_val = self._held_out("val")
+            later = training_set(self._train_loader(), datasets_in(later_val, test))
+            if not any(share_rows(later, each) for each in datasets_in(test)):
+                train, val = later, later_val
+        self._adopt_settings(loader)
+        named = {
+            "batch_size": self._options.get("eval_batch_size") or self._options.get("batch_size"),
+            "collate": self._options.get("collate_fn"),
+        }
+        settings = {name: value for name, value in named.items() if value is not None}
         given = self.given
         return replace(
             given,
-            train=_dataset(train),
-            val=_dataset(val) if given.val is None else given.val,
-            test=_dataset(test) if given.test is None else given.test,
+            train=train,
+            val=with_settings(val, **settings) if given.val is None else given.val,
+            test=with_settings(test, **settings) if given.test is None else given.test,
         )
+
+    @property
+    def _may_have_masks(self) -> bool:
+        return True
+
+    def predict_dataloader(self) -> Any:
+        own = self._loaders_of("predict")
+        self._predicts_pool = False
+        return super().predict_dataloader() if own is None or own == [] else own
+
+    def __getattr__(self, name: str) -> Any:
+        """For a module that reads `self.trainer.datamodule.num_classes`."""
+        if name.startswith("_") or hasattr(type(self), name) or "wrapped" not in vars(self):
+            return object.__getattribute__(self, name)
+        return getattr(self.wrapped, name)
 
     def setup(self, stage: str) -> None:
         self.wrapped.trainer = self.trainer
@@ -71,10 +105,11 @@ class WrappedDataModule(PoolDataModule):
             return layout.split(hook(layout.join(view, labels, []), *arguments))
 
         labeled = [through(view, batch.labels) for view in batch.labeled]
-        hidden = torch.full_like(batch.unlabeled_ids, HIDDEN)
+        form = batch.labels.shape[1:] if torch.is_tensor(batch.labels) else ()
+        hidden = batch.unlabeled_ids.new_full((len(batch.unlabeled_ids), *form), HIDDEN)
         return batch._replace(
             labeled=tuple(view for view, _ in labeled),
-            labels=labeled[0][1],
+            labels=labeled[0][1] if labeled else batch.labels,
             unlabeled=tuple(through(view, hidden)[0] for view in batch.unlabeled),
         )
 
@@ -82,32 +117,35 @@ class WrappedDataModule(PoolDataModule):
         if defines(self.wrapped, "setup"):
             self.wrapped.setup(stage)
 
-    def _loader_of(self, split: str) -> DataLoader[Any] | None:
+    def _train_loader(self) -> DataLoader[Any]:
+        if not isinstance(loader := self.wrapped.train_dataloader(), DataLoader):
+            raise TypeError(
+                f"train_dataloader must return one DataLoader, not a {type(loader).__name__}. Pass "
+                "the dataset to label to PoolDataModule, and any unlabeled one as extra=."
+            )
+        return loader
+
+    def _held_out(self, split: str) -> Several | None:
+        return held_out_sets(self._loaders_of(split), f"{split}_dataloader")
+
+    def _loaders_of(self, split: str) -> Any:
         if not defines(self.wrapped, name := f"{split}_dataloader"):
             return None
-        loader = getattr(self.wrapped, name)()
-        if split != "train" and (loader is None or loader == []):
-            return None
-        if not isinstance(loader, DataLoader):
-            raise TypeError(f"{name} must return one DataLoader, not a {type(loader).__name__}.")
-        return loader if split == "train" or len(loader) else None
+        try:
+            if split != "val":
+                self._set_up(split)
+            return getattr(self.wrapped, name)()
+        except Exception as error:
+            # How a base class says that this datamodule has no such set. Libraries have their own.
+            if type(error).__name__ in ("MisconfigurationException", "NotImplementedError"):
+                return None
+            raise
 
     def _adopt_settings(self, loader: DataLoader[Any]) -> None:
-        batch_size = self._options.get("batch_size", loader.batch_size or self.batch_size)
+        batch_size = self._options.get("batch_size") or batch_size_of(loader)
         for name in ("batch_size", "eval_batch_size"):
             setattr(self, name, self._options.get(name) or batch_size)
         for name in ("num_workers", "pin_memory", "persistent_workers"):
             setattr(self, name, self._options.get(name, getattr(loader, name)))
         self.persistent_workers &= self.num_workers > 0
-        if self._collate is None and loader.collate_fn is not default_collate:
-            self._collate = loader.collate_fn
-
-
-def _dataset(loader: DataLoader[Any] | None) -> Any:
-    if loader is None:
-        return None
-    # Some datamodules split one dataset by samplers; ignoring them would put val in the pool.
-    indices = loader.sampler.indices if isinstance(loader.sampler, SubsetRandomSampler) else None
-    if isinstance(loader.sampler, list | tuple | range):
-        indices = loader.sampler
-    return loader.dataset if indices is None else Subset(loader.dataset, list(map(int, indices)))
+        self._collate = self._collate or collate_of(loader)

@@ -76,7 +76,8 @@ def _convolutional():
         ({"selector": EMAOD()}, "EMAOD needs teacher_logits"),
         ({"selector": BALD(), "module": _convolutional}, "no dropout"),
         ({"selector": NeedsFeatures(), "module": _convolutional}, "no linear layer"),
-        ({"module": NoForward}, "predict="),
+        ({"module": NoForward}, r"predict=lambda module, x: module.net\(x\)"),
+        ({"module": lambda: Supervised(toy.network().append(nn.Softmax(1)))}, "its last softmax"),
         ({"module": lambda: Supervised(toy.network(outputs=1))}, "task='binary'"),
         ({"module": lambda: Supervised(toy.network(), task="regression")}, "class probabilities"),
         ({"loop": {"features": "fc"}}, "no layer 'fc'"),
@@ -97,11 +98,6 @@ def test_refused_before_a_label_is_bought(changes, message):
 def test_a_pool_without_targets_needs_an_oracle():
     with pytest.raises(ValueError, match="needs an oracle"):
         toy.run(data=PoolDataModule(TensorDataset(toy.blobs()[0])))
-
-
-def test_probabilities_in_place_of_logits_draw_a_warning():
-    with pytest.warns(UserWarning, match="look like probabilities"):
-        toy.run(module=Supervised(nn.Sequential(toy.network(), nn.Softmax(1))))
 
 
 def test_nan_scores_name_their_samples_and_buy_nothing():

@@ -59,7 +59,7 @@ def test_batches_are_what_a_plain_loader_would_give(shape, key):
     assert type(ours) is type(plain)
     torch.testing.assert_close(ours, plain, rtol=0, atol=0)
     ((_, hidden),) = data.batches("pool", torch.arange(9), CPU)
-    assert hidden.tolist() == [-1] * 9
+    assert hidden.flatten().tolist() == [-1] * 9
 
 
 def test_the_pool_is_scored_without_training_transforms():

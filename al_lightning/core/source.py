@@ -28,7 +28,10 @@ class Source(Protocol):
 
     @property
     def held_out_sizes(self) -> dict[str, int]:
-        """The sizes of the `val` and `test` sets, for those that exist."""
+        """The size of each held-out set, by the prefix of its metrics: `val`, `test_1`."""
+
+    def batch_size_of(self, split: str) -> int:
+        """How many samples `batches` gives at a time."""
 
     def reveal(self, positions: list[int]) -> list[Label]:
         """The dataset's own targets, for samples that are being bought."""
@@ -46,7 +49,7 @@ class Source(Protocol):
     def batches(
         self, split: str, positions: Tensor, device: torch.device
     ) -> Iterator[tuple[Any, Any]]:
-        """Unaugmented (inputs, targets) of `pool`, `val` or `test`, in order, on the device.
+        """Unaugmented (inputs, targets) of `pool` or a held-out set, in order, on the device.
 
         The pool's targets are all -1. `truth` is the pool with its own, for diagnostics alone.
         """

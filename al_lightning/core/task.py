@@ -16,6 +16,7 @@ _NAME_THE_TASK = (
     "If this is not classification, pass task='binary', 'multilabel' or 'regression' "
     "to the datamodule."
 )
+_UNLABELED_PIXEL = 255
 
 
 def sample_mean(values: Tensor) -> Tensor:
@@ -45,6 +46,7 @@ class Task(ABC):
 
     def align(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """The labels in the shape and type that the loss and the metrics take."""
+        _check_is_tensor(labels)
         if labels.numel() != outputs.numel():
             raise ValueError(
                 f"Labels of shape {tuple(labels.shape)} do not fit outputs of shape "
@@ -55,6 +57,14 @@ class Task(ABC):
     def check(self, outputs: Tensor) -> None:
         """Refuse, or warn of, outputs that this task would misread."""
         return
+
+    def logits_from(self, probabilities: Tensor) -> Tensor:
+        """The outputs that this task reads, for a network that ends in a softmax or a sigmoid."""
+        return probabilities
+
+    def hidden(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """Which entries of the labels only stand in for one that is not known."""
+        return labels.isnan()
 
 
 @dataclass(frozen=True)
@@ -88,14 +98,26 @@ class Multiclass(Task):
         return metrics
 
     def align(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        _check_is_tensor(labels)
         shape = (len(outputs), *outputs.shape[2:])
-        if labels.is_floating_point() or labels.numel() != torch.Size(shape).numel():
+        if labels.ndim > 2 and labels.shape == outputs.shape and (labels.sum(1) == 1).all():
+            return labels.float().argmax(1)  # one-hot masks
+        if labels.numel() != torch.Size(shape).numel() or not _are_whole(labels):
             raise ValueError(
-                f"Outputs of shape {tuple(outputs.shape)} need class numbers of shape {shape}, "
-                f"but the labels are {labels.dtype} of shape {tuple(labels.shape)}. "
+                f"Outputs of shape {tuple(outputs.shape)} need whole class numbers of shape "
+                f"{shape}, but the labels are {labels.dtype} of shape {tuple(labels.shape)}. "
                 + _NAME_THE_TASK
             )
         return labels.reshape(shape).long()
+
+    def logits_from(self, probabilities: Tensor) -> Tensor:
+        return _finite_log(probabilities)
+
+    def hidden(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        hidden = labels.isnan() | (labels < 0) | (labels == self.ignore_index)
+        if outputs.ndim > 2 and outputs.shape[1] <= _UNLABELED_PIXEL:
+            hidden |= labels == _UNLABELED_PIXEL
+        return hidden
 
     def check(self, outputs: Tensor) -> None:
         if outputs.ndim < 2 or outputs.shape[1] < 2:
@@ -118,6 +140,12 @@ class Multilabel(Task):
 
     def class_logits(self, outputs: Tensor) -> Tensor:
         return torch.stack([torch.zeros_like(outputs), outputs], dim=1)
+
+    def logits_from(self, probabilities: Tensor) -> Tensor:
+        return _finite_log(probabilities) - _finite_log(1 - probabilities)
+
+    def hidden(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return labels.isnan() | (labels < 0)
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         wanted = self.align(outputs, labels).to(outputs.dtype)
@@ -163,9 +191,24 @@ class Regression(Task):
         )
 
 
+def _finite_log(probabilities: Tensor) -> Tensor:
+    """A sure network gives exact zeros, and an infinite logit would pass for divergence."""
+    return probabilities.clamp_min(torch.finfo(probabilities.dtype).tiny).log()
+
+
+def _check_is_tensor(labels: object) -> None:
+    if not isinstance(labels, Tensor):
+        raise ValueError(f"The labels of a batch must be a tensor, not a {type(labels).__name__}.")
+
+
+def _are_whole(labels: Tensor) -> bool:
+    unchecked = not labels.is_floating_point() or torch.compiler.is_compiling()
+    return unchecked or bool((labels == labels.round()).all())
+
+
 _TASKS: dict[str, Task] = {
     "multiclass": Multiclass(),
-    "segmentation": Multiclass(ignore_index=255),
+    "segmentation": Multiclass(ignore_index=_UNLABELED_PIXEL),
     "binary": Multilabel(),
     "multilabel": Multilabel(),
     "regression": Regression(),

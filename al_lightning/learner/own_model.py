@@ -62,7 +62,8 @@ class OwnModel:
         """In the order of the logits."""
         self.data = data.with_labels(Labels(), self.class_names or None)
         with self._scorer(self.data, features) as scorer:
-            self.class_count = try_module(scorer, [self.selector], None, paid=True).class_count
+            self._found = try_module(scorer, [self.selector], None, paid=True)
+            self.class_count = self._found.class_count
             self._task = scorer.task
             self._outputs = scorer.outputs(torch.arange(1), ["logits"]).get("logits")
         self._files = self._listing()
@@ -157,6 +158,7 @@ class OwnModel:
     def _guesses(self, round_: Round, data: PoolDataModule, positions: Tensor) -> list[Guess]:
         if not len(positions):
             return []
+        self._found.require_logits()
         with self._scorer(data) as scorer:
             logits = scorer.outputs(positions, ["logits"])["logits"]
         if not isinstance(scorer.task, Multiclass) or logits.ndim != 2:

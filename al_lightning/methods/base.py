@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
-from torchmetrics import MetricCollection
 
 from al_lightning.core import internals
 from al_lightning.core.batch import Batch
+from al_lightning.core.measuring import Measurement
 from al_lightning.core.namespaces import LightningModule
 from al_lightning.core.task import Task, as_task
 from al_lightning.ops.calling import jointly, logits_of, modes_of, restore_modes
@@ -79,7 +79,7 @@ class Method(LightningModule):
         self._clock: LambdaLR | None = None
         self._seed: int | None = None
         self._modes_in_training: list[tuple[nn.Module, bool]] = []
-        self._metrics: dict[str, MetricCollection] = {}
+        self._metrics: dict[str, Measurement] = {}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The named terms of the loss, already weighted. Each is logged; their sum is minimised."""
@@ -209,13 +209,19 @@ class Method(LightningModule):
         no_ids = torch.empty(0, dtype=torch.int64)
         return Batch(no_ids, (inputs,) * len(self.labeled_views), labels, no_ids, ())
 
-    def validation_step(self, batch: Any, batch_idx: int) -> None:
-        self.evaluate("val", *batch)
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self.evaluate(self._set_name("val", dataloader_idx), *batch)
 
-    def test_step(self, batch: Any, batch_idx: int) -> None:
-        self.evaluate("test", *batch)
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self.evaluate(self._set_name("test", dataloader_idx), *batch)
 
-    def predict_step(self, batch: Any, batch_idx: int) -> Tensor:
+    def _set_name(self, split: str, index: int) -> str:
+        if hasattr(self.datamodule, "held_out_names"):
+            names = self.datamodule.held_out_names(split)
+            return names[index] if index < len(names) else f"{split}_{index}"
+        return f"{split}_{index}" if index else split
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         return self(batch[0] if isinstance(batch, list | tuple) else batch)
 
     def on_validation_epoch_end(self) -> None:
@@ -228,15 +234,14 @@ class Method(LightningModule):
         outputs = self(inputs).float()
         if split not in self._metrics:  # the first outputs tell how many classes there are
             self.task.check(outputs)
-            self._metrics[split] = self.task.metrics(outputs).to(self.device)
-        self._metrics[split].update(outputs, self.task.align(outputs, labels))
-        loss = self.task.loss(outputs, labels)
-        self.log(f"{split}_loss", loss, batch_size=len(outputs), sync_dist=True)
+            metrics = self.task.metrics(outputs)
+            self._metrics[split] = Measurement(self.task, metrics, self.device, with_loss=True)
+        self._metrics[split].update(outputs, labels)
 
     def _log_metrics(self, split: str) -> None:
-        if metrics := self._metrics.pop(split, None):
-            values = {f"{split}_{name}": value for name, value in metrics.compute().items()}
-            self.log_dict(values, prog_bar=True, sync_dist=True)
+        for each in [name for name in self._metrics if name.startswith(split)]:
+            for name, value in self._metrics.pop(each).compute().items():
+                self.log(f"{each}_{name}", value, prog_bar=name != "loss", sync_dist=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_clock": None}

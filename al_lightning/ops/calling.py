@@ -33,18 +33,46 @@ def run(network: nn.Module, inputs: Any) -> Any:
     """Call the network on a tensor, on several, or on those of a dict that it asks for."""
     if isinstance(inputs, Tensor):
         return network(inputs)
+    positional, named = arguments_for(network, inputs)
+    return network(*positional, **named)
+
+
+def arguments_for(network: nn.Module, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The positional and the named arguments with which `run` calls the network."""
     if isinstance(inputs, Arguments):
-        return network(*inputs)
+        return tuple(inputs), {}
     if not isinstance(inputs, Mapping):
-        return network(inputs)
-    parameters = inspect.signature(getattr(network, "_orig_mod", network).forward).parameters
+        return (inputs,), {}
+    parameters = _parameters_of(network)
     named = {key: value for key, value in inputs.items() if key in parameters}
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+    first = next(iter(parameters.values()), None)
+    lacks_first = (
+        first and first.kind is first.POSITIONAL_OR_KEYWORD and first.default is first.empty
+    )
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    if takes_any and (named or not lacks_first):
         named = dict(inputs)
     if named:
-        return network(**named)
+        return (), named
     key = _main_key(inputs)
-    return network(inputs if key is None or "batch" in parameters else inputs[key])
+    return (inputs if key is None or "batch" in parameters else inputs[key],), {}
+
+
+def _parameters_of(network: nn.Module) -> Mapping[str, inspect.Parameter]:
+    """Those of `forward`, or of the network to which it hands `*args, **kwargs`."""
+    network = getattr(network, "_orig_mod", network)
+    parameters = inspect.signature(network.forward).parameters
+    kinds = [each.kind for each in parameters.values()]
+    hands_on = kinds == [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD]
+    if hands_on and (inner := inner_network(network)):
+        return _parameters_of(network.get_submodule(inner))
+    return parameters
+
+
+def inner_network(module: nn.Module) -> str | None:
+    """The name of the module's one part with weights, if it has just one."""
+    parts = [name for name, part in module.named_children() if any(True for _ in part.parameters())]
+    return parts[0] if len(parts) == 1 else None
 
 
 def main_output(output: Any) -> Tensor:
