@@ -71,7 +71,9 @@ def try_module(
     class_count = None
     finds_classes = getattr(scorer.predictor.module, "finds_classes", False)
     fixed = isinstance(scorer.task, Multiclass) and not finds_classes
-    if fixed and (needs or evaluates or paid) and logits.ndim == 2 and logits.shape[1] > 1:
+    # With no evaluation of ours, the dataset's own targets may be anything that the module reads.
+    are_classes = paid or (metrics is not False and bool(needs or evaluates))
+    if fixed and are_classes and logits.ndim == 2 and logits.shape[1] > 1:
         class_count = logits.shape[1]
         check_class_count(source, class_count)
     if metrics is False or not evaluates:

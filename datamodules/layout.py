@@ -43,7 +43,8 @@ class Layout:
     def split(self, item: Any) -> tuple[Any, Any]:
         """(inputs, target), with None for a missing target. Parts after the target are dropped."""
         if isinstance(self.key, str):
-            return {k: v for k, v in item.items() if k != self.key}, item.get(self.key)
+            key = self._key_in(item)
+            return {k: v for k, v in item.items() if k != key}, item.get(key)
         parts = _parts(item)
         inputs = parts[: self.key] or parts[1:]
         target = parts[self.key] if self.key < len(parts) else None
@@ -52,7 +53,7 @@ class Layout:
     def join(self, inputs: Any, target: Any, like: Any = ()) -> Any:
         """The reverse of `split`, with the type and the further parts of the item `like`."""
         if isinstance(self.key, str):
-            return dict(inputs) if target is None else {**inputs, self.key: target}
+            return dict(inputs) if target is None else {**inputs, self._key_in(like): target}
         if target is None and not isinstance(like, tuple | list):
             return inputs
         parts = list(inputs) if isinstance(inputs, Arguments) else [inputs]
@@ -62,6 +63,11 @@ class Layout:
         if len(getattr(like, "_fields", ())) == len(parts):
             return like._make(parts)
         return parts if isinstance(like, list) else tuple(parts)
+
+    def _key_in(self, item: Any) -> int | str:
+        """Hugging Face's collators rename the target to `labels`."""
+        renamed = self.key in ("label", "label_ids") and isinstance(item, Mapping)
+        return "labels" if renamed and self.key not in item and "labels" in item else self.key
 
 
 def mask_key(item: Any) -> str | None:

@@ -67,12 +67,14 @@ class Samples:
 
     def _slice(self, positions: Tensor) -> list[Tensor] | None:
         """The whole batch in one indexing step, where the dataset is plain tensors."""
-        dataset = self.dataset
+        dataset, subsets = self.dataset, []
         while type(dataset) is Subset:
-            positions = torch.as_tensor([dataset.indices[row] for row in positions.tolist()])
+            subsets.append(dataset)
             dataset = dataset.dataset
         if type(dataset) is not TensorDataset:
             return None
+        for subset in subsets:
+            positions = torch.as_tensor([subset.indices[row] for row in positions.tolist()])
         return [
             tensor.index_select(0, positions.to(tensor.device, non_blocking=True))
             for tensor in dataset.tensors

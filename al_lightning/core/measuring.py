@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torchmetrics import MeanMetric, MetricCollection, SumMetric
+from torchmetrics import Metric, MetricCollection
 
 from al_lightning.core.task import Multiclass, Task
 
@@ -33,6 +33,25 @@ class _Known(NamedTuple):
         return pixels.reshape(1, len(pixels), *column), labels[~hidden].reshape(1, *column)
 
 
+class _Tally(Metric):
+    """The number of labeled samples and the sum of their losses, over all ranks."""
+
+    samples: Tensor
+    loss: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_state("samples", torch.tensor(0), "sum")
+        self.add_state("loss", torch.tensor(0.0, dtype=torch.float32), "sum")
+
+    def update(self, samples: int, mean_loss: Tensor | float) -> None:
+        self.samples += samples
+        self.loss += samples * mean_loss
+
+    def compute(self) -> tuple[Tensor, Tensor]:
+        return self.samples, self.loss / self.samples
+
+
 class Measurement:
     """One pass over one set. Under DDP, every rank must call `compute`.
 
@@ -52,30 +71,34 @@ class Measurement:
     ) -> None:
         self.task, self.metrics, self.ignored = task, metrics.to(device), ignored
         self._each = [*self.metrics.values()]
-        self._loss = MeanMetric(nan_strategy="disable").to(device) if with_loss else None
-        self._labeled = SumMetric().to(device)
-        self._labeled.update(0)
+        self._with_loss, self._tally = with_loss, _Tally().to(device)
+        self._tally.update(0, 0.0)
+        self._only_minus_ones = True
 
     def update(self, outputs: Tensor, labels: Any) -> None:
         if (known := self._known(outputs, labels)) is None:
             return
         for metric in self._each:
-            if known.hidden is not None and getattr(metric, "ignore_index", 0) is None:
-                vars(metric)["ignore_index"] = _IGNORED
-            metric.update(*known.marked(getattr(metric, "ignore_index", None)))
-        if self._loss is not None:
-            ignore_index = self.task.ignore_index if isinstance(self.task, Multiclass) else None
-            self._loss.update(self.task.loss(*known.marked(ignore_index)), len(known.outputs))
+            settings = vars(metric)  # a wrapper shows its inner metric's, but cannot change them
+            if known.hidden is not None and settings.get("ignore_index", 0) is None:
+                settings["ignore_index"] = _IGNORED
+            metric.update(*known.marked(settings.get("ignore_index")))
+        ignore_index = self.task.ignore_index if isinstance(self.task, Multiclass) else None
+        loss = self.task.loss(*known.marked(ignore_index)) if self._with_loss else 0.0
+        self._tally.update(len(known.outputs), loss)
         # A regression target may be -1, but a set that has no other is hidden like any such set.
-        blank = isinstance(labels, Tensor) and labels.is_signed() and bool((labels == -1).all())
-        self._labeled.update(0 if blank else len(known.outputs))
+        if self._only_minus_ones:
+            signed = isinstance(labels, Tensor) and labels.is_signed()
+            self._only_minus_ones = signed and bool((labels == -1).all())
 
     def compute(self, fewest_labels: int = 1) -> dict[str, Tensor]:
         """The metrics by name, or none if too few samples had a label."""
-        if self._labeled.compute() < fewest_labels:
+        if self._only_minus_ones:
+            self._tally.samples.zero_()
+        samples, loss = self._tally.compute()
+        if samples < fewest_labels:
             return {}
-        loss = {} if self._loss is None else {"loss": self._loss.compute()}
-        return loss | self.metrics.compute()
+        return ({"loss": loss} if self._with_loss else {}) | self.metrics.compute()
 
     def _known(self, outputs: Tensor, labels: Any) -> _Known | None:
         if labels is None:
