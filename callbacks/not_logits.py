@@ -41,6 +41,8 @@ def why_not_logits(scorer: Scorer, outputs: Tensor, paid: bool) -> str | None:
     elif feeds_a_head:
         square = head is not None and head[1] == width
         suspect = square or _class_count(scorer, paid, enough=width) != width
+    elif _have_unit_length(outputs):
+        suspect = _class_count(scorer, paid, enough=width) != width
     elif scorer.source.pool.new_classes or width == _IMAGENET_CLASSES:
         suspect = False
     else:
@@ -57,6 +59,10 @@ def why_not_logits(scorer: Scorer, outputs: Tensor, paid: bool) -> str | None:
         f"logits, as in predict=lambda module, x: module.{head[0] if head else 'head'}(module(x)). "
         "If these are the logits, pass predict=lambda module, x: module(x)."
     )
+
+
+def _have_unit_length(outputs: Tensor) -> bool:
+    return bool(((outputs.float().norm(dim=1) - 1).abs() < 1e-4).all())
 
 
 def _unused_head(module: nn.Module, width: int, origins: Origins) -> tuple[str, int] | None:
