@@ -2,7 +2,7 @@
 
 import operator
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from al_lightning.core.source import Outline, Source
 from al_lightning.core.task import Multiclass
 from al_lightning.labels.people import People
 from al_lightning.ops.ranks import Ranks
+from al_lightning.ops.seeds import preserved_randomness
 
 
 def check_selectors(selector: Selector, first: Selector, reset_weights: bool) -> None:
@@ -159,18 +160,40 @@ def check_limits(trainer: Any, cycles: int, epochs_per_cycle: int) -> None:
         )
     if (trainer.min_epochs or 0) > epochs_per_cycle:
         raise ValueError(f"min_epochs applies to each cycle, so cannot exceed {epochs_per_cycle}.")
+    if trainer.overfit_batches:
+        raise ValueError("overfit_batches would buy labels and leave them out. Try small budgets.")
     if trainer.limit_train_batches == 0:
         raise ValueError("limit_train_batches=0 would buy labels and train on none of them.")
 
 
-def check_callbacks(trainer: Any, acquisition: object, reset_weights: bool) -> None:
+def check_callbacks(trainer: Any, acquisition: object, epochs_per_cycle: int) -> None:
     if sum(isinstance(each, type(acquisition)) for each in trainer.callbacks) > 1:
         raise ValueError("A Trainer can have only one Acquisition callback.")
-    callbacks = namespace_of(trainer).callbacks
-    if any(isinstance(each, callbacks.StochasticWeightAveraging) for each in trainer.callbacks):
-        raise ValueError(
-            "StochasticWeightAveraging takes over the schedule of a whole fit, and cannot restart "
-            "with each cycle. Use a method with a teacher, or EMAWeightAveraging."
-        )
-    if reset_weights and any(isinstance(c, callbacks.WeightAveraging) for c in trainer.callbacks):
-        warnings.warn("WeightAveraging keeps its average when weights are reset.", stacklevel=2)
+    kinds = namespace_of(trainer).callbacks
+    for each in trainer.callbacks:
+        if isinstance(each, kinds.StochasticWeightAveraging):
+            raise ValueError(
+                "StochasticWeightAveraging takes over the schedule of a whole fit, and cannot "
+                "restart with each cycle. Use WeightAveraging, or a method with a teacher."
+            )
+        if isinstance(each, kinds.ModelPruning) and internals.keeps_masks(each):
+            raise ValueError(
+                "ModelPruning needs make_pruning_permanent=True, as a checkpoint with its masks "
+                "cannot be resumed."
+            )
+        unfreezes = getattr(each, "unfreeze_backbone_at_epoch", 0)
+        if isinstance(each, kinds.BackboneFinetuning) and unfreezes >= epochs_per_cycle:
+            raise ValueError(
+                f"BackboneFinetuning counts epochs in each cycle, so with {epochs_per_cycle} of "
+                f"them it would never unfreeze. Set unfreeze_backbone_at_epoch below that."
+            )
+
+
+def check_monitor(stop: StopRule, trainer: Any, ours: Collection[str]) -> None:
+    """Refuse a validation metric that neither we compute, by the names `ours`, nor the module."""
+    if not stop.monitor.startswith("val") or any(name in stop.monitor for name in ours):
+        return
+    with preserved_randomness():
+        logged = internals.names_logged_in_validation(trainer)
+    if logged or not trainer.enable_validation:  # a module may log nothing in a sanity check
+        stop.check_among(sorted({*logged, *(f"val_{name}" for name in ours)}))

@@ -14,6 +14,7 @@ from al_lightning.inputs.content import same_but_for_rounding
 Conditions = dict[str, dict[str, Any]]
 """`sets` and `network`, under which a checkpoint is of no use once they change; and `settings`."""
 
+_LOOP_SETTINGS = ("epochs_per_cycle", "reset_weights", "validation")
 _TRAINER_SETTINGS = (
     "precision",
     "accumulate_grad_batches",
@@ -28,9 +29,8 @@ _INCIDENTAL = re.compile(
 )
 
 
-def describe(trainer: Any, module: Any, outlines: dict[str, Outline], own: Any) -> Conditions:
-    """`own` are the callback's settings."""
-    data = trainer.datamodule
+def describe(trainer: Any, loop: Any, outlines: dict[str, Outline]) -> Conditions:
+    data, module = trainer.datamodule, trainer.lightning_module
     # A folder may gain and lose files; its labels follow them.
     sets = {name: each for name, each in outlines.items() if name != "pool" or not data.pool.names}
     network = getattr(module, "network", module) if hasattr(module, "labeled_views") else module
@@ -46,7 +46,7 @@ def describe(trainer: Any, module: Any, outlines: dict[str, Outline], own: Any) 
         },
         "dropout": [each.p for each in network.modules() if isinstance(each, nn.Dropout)],
         **_arguments(module, ""),
-        **own,
+        **{name: getattr(loop, name) for name in _LOOP_SETTINGS},
     }
     return {"sets": sets, "network": layers, "settings": plain(settings)}
 

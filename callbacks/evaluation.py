@@ -1,6 +1,7 @@
 """Held-out metrics at the end of a cycle. `trainer.test` cannot run inside a fit."""
 
 import math
+from typing import Any
 
 import torch
 from torchmetrics import MetricCollection
@@ -35,3 +36,10 @@ def evaluate(
             {name: each[0]} if len(each) == 1 else {f"{name}_{i}": v for i, v in enumerate(each)}
         )
     return values
+
+
+def held_out_metrics(scorer: Scorer, findings: Any) -> dict[str, float]:
+    measured: dict[str, float] = {}
+    for split in scorer.source.held_out_sizes if findings.metrics is not None else ():
+        measured |= evaluate(scorer, findings.metrics, split)
+    return measured

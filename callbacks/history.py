@@ -2,6 +2,7 @@
 
 from typing import Any, TypedDict
 
+from al_lightning.core import internals
 from al_lightning.core.namespaces import announce
 
 
@@ -25,7 +26,9 @@ def log_cycle(
     """To the Trainer's loggers, and the held-out metrics also to the terminal."""
     row = {"number": record["cycle"], "labels": record["labels"], **scores, **measured}
     for logger in trainer.loggers:
-        logger.log_metrics({f"cycle/{k}": v for k, v in row.items()}, step=trainer.global_step)
+        logger.log_metrics(
+            {f"cycle/{k}": v for k, v in row.items()}, step=internals.logger_step(trainer)
+        )
         logger.save()
     shown = "".join(f", {name} {value:.4g}" for name, value in measured.items())
     announce(trainer, f"Cycle {record['cycle']}: {record['labels']} labels{shown}")

@@ -1,19 +1,11 @@
 """A run's ledger and checkpoint: where they are, and whether they belong to this run."""
 
 import uuid
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from al_lightning.callbacks.conditions import (
-    Conditions,
-    plain,
-    sets_that_differ,
-    settings_that_differ,
-)
-from al_lightning.callbacks.state import RunState
-from al_lightning.core import saved
+from al_lightning.core import internals, saved
 from al_lightning.core.source import Source
 from al_lightning.labels import Ledger, LedgerError
 from al_lightning.labels.classes import Classes
@@ -24,6 +16,17 @@ Plan = dict[str, Any]
 """What makes a run this run: its module's class, its selectors, its seed and its budgets."""
 
 _RUNS = "al_runs"
+
+
+def plan_of(loop: Any, module: Any) -> Plan:
+    return {
+        "module": type(module).__name__,
+        "selector": type(loop.selector).__name__,
+        "first": type(loop.first).__name__,
+        "oracle": loop.oracle is not None,
+        "seed": loop.seed,
+        "budgets": loop.budgets,
+    }
 
 
 def new_ledger_path(root: str, source: Source, plan: Plan) -> Path:
@@ -93,52 +96,5 @@ def checkpoint_beside(ledger: Path) -> Path:
 
 
 def save_checkpoint(trainer: Any, ranks: Ranks, ledger: Path) -> None:
-    path = checkpoint_beside(ledger)
-    partial = path.with_suffix(".partial")
-    trainer.save_checkpoint(partial, weights_only=False)
-    ranks.on_first(lambda: partial.replace(path))
-
-
-class LastCycleEnd:
-    """The checkpoint from which a ledger's run goes on, on rank 0."""
-
-    def __init__(self, ledger: Ledger, state_key: str, say: Callable[[str], None]) -> None:
-        self.ledger, self.state_key, self.say = ledger, state_key, say
-        self.path = checkpoint_beside(ledger.path)
-
-    def load(
-        self, source: Source, now: Conditions, is_finished: Callable[[RunState], bool]
-    ) -> dict[str, Any] | None:
-        """None if it is damaged or would not be true of this script."""
-        classes = class_ids(self.ledger, self.ledger.class_table(), source)
-        try:
-            # The run wrote this file itself, and a user's module may keep any object in it.
-            checkpoint = saved.load(self.path, weights_only=False)
-        except saved.DamagedFile as damage:
-            return self._set_aside(str(damage))
-        settings, kept = self.ledger.settings(), checkpoint.get("callbacks", {}).get(self.state_key)
-        if kept is None or (state := RunState.restored(kept)).run != settings.get("run"):
-            return self._set_aside(f"{self.path} is of another run.")
-        before = state.conditions or {"settings": plain(checkpoint.get("hyper_parameters", {}))}
-        changes = [
-            f"the {name} set has changed"
-            for name in sets_that_differ(before.get("sets", now["sets"]), now["sets"])
-        ]
-        if settings_that_differ(before.get("network", {}), now["network"]):
-            changes.append("the network has other layers")
-        if any(a != b for a, b in zip(settings["plan"]["classes"], classes, strict=False)):
-            changes.append("the classes have other numbers")
-        changed_settings = settings_that_differ(before["settings"], now["settings"])
-        if changes or (changed_settings and is_finished(state)):
-            check_pool(self.ledger, source.catalog)  # a run that is refused must change nothing
-            return self._set_aside(f"Since the last run, {'; '.join(changes + changed_settings)}.")
-        if changed_settings:
-            self.say(f"From the next cycle on, {'; '.join(changed_settings)}.")
-        return checkpoint
-
-    def _set_aside(self, reason: str) -> Any:
-        aside = self.path.replace(f"{self.path}.old")
-        self.say(
-            f"{reason} The run trains again from its first cycle, on the labels that it has. The "
-            f"earlier checkpoint is now {aside}"
-        )
+    checkpoint = internals.whole_checkpoint(trainer)
+    ranks.on_first(lambda: saved.save(checkpoint, checkpoint_beside(ledger)))

@@ -15,7 +15,7 @@ from al_lightning.callbacks.scored_pool import ScoredPool
 from al_lightning.callbacks.scoring import Scorer
 from al_lightning.callbacks.state import RunState
 from al_lightning.core.catalog import SampleId
-from al_lightning.core.namespaces import announce
+from al_lightning.core.namespaces import announce, namespace_of
 from al_lightning.core.oracle import Oracle
 from al_lightning.core.selector import Selector
 from al_lightning.labels import Changes, Ledger, LedgerError, People, Request
@@ -70,6 +70,12 @@ class SharedRound:
         self.labels = self.on_first(lambda: self._feed.update(cycle))
         self.labels.apply_to(self.pool)
 
+    def begin_training(self) -> str:
+        """An id for training from the first cycle, which the run's earlier checkpoints lack."""
+        training = self.on_first(lambda: uuid.uuid4().hex)
+        self.on_first(lambda: self.ledger.update_settings(training=training))
+        return training
+
     def mark_finished(self) -> None:
         self.on_first(lambda: self.ledger.update_settings(finished=True))
 
@@ -89,6 +95,7 @@ class SharedRound:
         count *= self.oracle is not None or self.source.has_targets
         draft = self.on_first(lambda: self._round.draft(count, share, self._barred))
         if draft.to_pick:
+            self.scorer.ranks.on_each(self._heed_sigterm)
             covered, hidden = pool.positions(draft.unlabeled), pool.positions(draft.hidden)
             scored = self.scorer.scan(selector, draft.to_pick, seed, covered, hidden, last)
 
@@ -103,6 +110,7 @@ class SharedRound:
     def get_answers(self, request: Request, batch_size: int | None) -> bool:
         """Whether there is something new to train on. If not, people have yet to answer."""
         assert request.cycle is not None
+        self.scorer.ranks.on_each(self._heed_sigterm)
         if not isinstance(self.oracle, People):
             self.on_first(lambda: self._ask_oracle(request, batch_size))
             self.update_pool(request.cycle)
@@ -199,9 +207,14 @@ class SharedRound:
         pending = [each for each in self._round.pending() if each.request == request.number]
         if callable(self.oracle):
             for asked in chunks(pending, batch_size or len(pending)):
-                OracleCall(self.ledger, asked, self._feed.stored)(self.oracle)
+                OracleCall(self.ledger, asked, self._feed.stored, self._heed_sigterm)(self.oracle)
         else:
             self._reveal(pending, {})
+
+    def _heed_sigterm(self) -> None:
+        """Lightning only notes the signal, and would act on it after the next batch."""
+        if self.scorer.trainer.received_sigterm:
+            raise namespace_of(self.scorer.trainer).utilities.exceptions.SIGTERMException
 
     def _reveal(self, asked: list[Sample], before: dict[int, Any]) -> Changes:
         """Record the dataset's targets, where they are not what it gave `before`."""

@@ -28,6 +28,8 @@ class RunState:
 
     format: int = FORMAT_VERSION
     run: str | None = None
+    training: str | None = None
+    """Changes when the run starts again from its first cycle, which outdates its checkpoints."""
     ledger: str | None = None
     cycle: int = 0
     phase: Phase = Phase.ASKING
@@ -42,6 +44,8 @@ class RunState:
     history: list[Record] = field(default_factory=list)
     conditions: Conditions = field(default_factory=dict)
     optimizers: dict[str, str] = field(default_factory=dict)
+    tuned: dict[str, Any] = field(default_factory=dict)
+    """What Lightning's finders have set."""
     initial_weights: dict[str, Any] | None = None
     previous_weights: dict[str, Any] | None = None
 

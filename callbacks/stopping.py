@@ -1,6 +1,7 @@
 """Reasons to stop buying labels before the last budget."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,10 +39,15 @@ class StopRule(ABC):
         """Why to stop, given the monitored value of each cycle so far."""
 
     def __call__(self, history: list[Record]) -> str | None:
-        if self.monitor not in (metrics := history[-1]["metrics"]):
-            raise ValueError(f"There is no metric {self.monitor!r} to stop on, only {[*metrics]}.")
+        """A cycle that lacks the metric, as before the first validation label, stops nothing."""
+        if self.monitor not in history[-1]["metrics"]:
+            return None
         watched = [record["metrics"] for record in history if self.monitor in record["metrics"]]
         return self.reason([metrics[self.monitor] for metrics in watched])
+
+    def check_among(self, names: Collection[str]) -> None:
+        if self.monitor not in names:
+            raise ValueError(f"There is no metric {self.monitor!r} to stop on, only {[*names]}.")
 
 
 @dataclass(frozen=True)

@@ -138,7 +138,7 @@ def test_scrambling_labels_not_yet_bought_changes_neither_weights_nor_picks(buil
         """Wrong until the very request that buys the sample."""
 
         def __getitem__(self, row):
-            requests = again.ledger_path and again._round.ledger.requests()
+            requests = again.ledger_path and again._run._round.ledger.requests()
             bought = requests and any(row in request.samples for request in requests.values())
             return x[row], y[row] if bought else (y[row] + 1 + row % 2) % toy.CLASSES
 

@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from al_lightning.core import internals
+from al_lightning.core.namespaces import pl
 from al_lightning.methods import Method
 from tests import toy
 
@@ -41,7 +43,9 @@ def fit(lightning, epochs=2, path=None, **hooks):
 def test_no_other_file_reaches_into_private_parts():
     found = set()
     for package in ("al_lightning", "callbacks", "datamodules"):
-        for path in set((ROOT / package).rglob("*.py")) - {Path(internals.__file__)}:
+        for path in set((ROOT / package).rglob("*.py")) - {
+            *(ROOT / "al_lightning/core/internals").iterdir()
+        }:
             for node in ast.walk(ast.parse(path.read_text())):
                 match node:
                     case ast.Attribute(value=ast.Name("self" | "Heads")):
@@ -53,28 +57,36 @@ def test_no_other_file_reaches_into_private_parts():
     assert found == NOT_LIGHTNINGS
 
 
-def test_epoch_limit(lightning):
+def test_epoch_limits(lightning):
     trainer = toy.trainer(lightning=lightning, max_epochs=7)
-    with internals.epoch_limit(trainer, 3):
-        assert trainer.max_epochs == 3
-    assert trainer.max_epochs == 7
+    with internals.epoch_limits(trainer, 2, 3):
+        assert (trainer.min_epochs, trainer.max_epochs) == (2, 3)
+    assert (trainer.min_epochs, trainer.max_epochs) == (None, 7)
 
 
-def test_add_hooks(lightning):
-    def add(trainer):
-        def configure():
-            events.append(f"optimizers for {trainer.max_epochs}")
-            return torch.optim.SGD(trainer.model.parameters())
+def patched(lightning, patch, epochs=2, **hooks):
+    with ExitStack() as patches:
+        return fit(lightning, epochs, setup=lambda t: patches.enter_context(patch(t)), **hooks)
 
-        trainer.lightning_module.configure_optimizers = configure
-        hooks = (lambda name=name: events.append(name) for name in ("before", "made", "after"))
-        stacks.append(internals.add_hooks(trainer, *hooks, epochs=9))
 
-    events, stacks = [], []
-    trainer = fit(lightning, 1, setup=add, on_save_checkpoint=lambda _: events.append("saved"))
-    assert events == ["before", "optimizers for 9", "made", "saved", "after"]
-    stacks[0].close()
-    assert "on_advance_end" not in vars(trainer.fit_loop)
+@pytest.mark.parametrize(
+    ("around", "inside"),
+    [(internals.around_optimizers, []), (internals.around_epoch_end, ["saved"])],
+)
+def test_hooks_around_optimizers_and_an_epochs_end(lightning, around, inside):
+    def wrapper(original, *arguments):
+        events.append("before")
+        original(*arguments)
+        events.append("after")
+
+    events = []
+    patched(
+        lightning,
+        lambda t: around(t, wrapper),
+        1,
+        on_save_checkpoint=lambda _: events.append("saved"),
+    )
+    assert events[: len(inside) + 2] == ["before", *inside, "after"]
 
 
 def test_rebuild_train_loader(lightning):
@@ -85,9 +97,9 @@ def test_rebuild_train_loader(lightning):
     assert fit(lightning, on_train_epoch_end=grow).global_step == 4 + 6
 
 
-def test_resume_from(lightning):
-    fit(lightning, 2).save_checkpoint("two.ckpt")
-    trainer = fit(lightning, 3, setup=lambda t: internals.resume_from(t, torch.load("two.ckpt")))
+def test_whole_checkpoint_and_resume_from(lightning):
+    checkpoint = internals.whole_checkpoint(fit(lightning, 2))
+    trainer = patched(lightning, lambda t: internals.resume_from(t, lambda _: checkpoint), 3)
     assert {epoch for epoch, *_ in trainer.lightning_module.seen} == {2}
 
 
@@ -124,7 +136,7 @@ class Noting(Method):
 
 def test_built_by_cli(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["program"])
-    cli = import_module(f"{internals.pl.__name__}.cli").LightningCLI(Noting, run=False)
+    cli = import_module(f"{pl.__name__}.cli").LightningCLI(Noting, run=False)
     assert (cli.model.by_cli, Noting().by_cli) == (True, False)
 
 

@@ -9,6 +9,7 @@ import pytorch_lightning as pl
 import torch
 
 from al_lightning.callbacks import Acquisition
+from al_lightning.core import internals
 from al_lightning.labels import Ledger, LedgerError
 from al_lightning.labels.oracle import OracleCall
 from al_lightning.labels.round import Round
@@ -50,7 +51,7 @@ def _script(phase=None, occurrence=0):
     then_reach(Round, "request", "requested")
     then_reach(Round, "collect", "recorded")
     then_reach(OracleCall, "__call__", "recorded")
-    then_reach(pl.Trainer, "save_checkpoint", "saving")
+    then_reach(internals, "whole_checkpoint", "saving")
     then_reach(TOD, "losses", "training")
     then_reach(TOD, "configure_optimizers", "restarted")
     module = TOD(toy.network(), lr=0.02)

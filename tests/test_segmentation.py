@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from al_lightning.callbacks import Acquisition, LossDiagnostics
 from al_lightning.callbacks.diagnostics import diagnose
+from al_lightning.callbacks.run import Run
 from al_lightning.core.task import as_task
 from al_lightning.datamodules import SegmentationFolderDataModule
 from al_lightning.labels import Ledger
@@ -67,7 +68,7 @@ def test_ignored_pixels_do_not_count():
 
 
 @pytest.mark.parametrize("selector", [COD(), Entropy()])
-def test_scoring_never_holds_more_than_a_batch_of_pixels(selector):
+def test_scoring_never_holds_more_than_a_batch_of_pixels(selector, monkeypatch):
     class LiveFloats(TorchDispatchMode):
         most = 0
 
@@ -82,18 +83,18 @@ def test_scoring_never_holds_more_than_a_batch_of_pixels(selector):
                 self.most = max(self.most, sum(alive))
             return result
 
-    class Measured(Acquisition):
-        def _ask(self, cycle, selector):
-            live.clear()
-            with LiveFloats() as watch:
-                acquired = super()._ask(cycle, selector)
-            peaks.append(watch.most)
-            return acquired
+    def measured(*arguments):
+        live.clear()
+        with LiveFloats() as watch:
+            answered = ask(*arguments)
+        peaks.append(watch.most)
+        return answered
 
-    peaks, live = [], {}
+    peaks, live, ask = [], {}, Run._ask
+    monkeypatch.setattr(Run, "_ask", measured)
     for count in (16, 96):
         scenes("train", count)
-        trainer = toy.trainer(Measured(selector, [2, 4, 6], 1))
+        trainer = toy.trainer(Acquisition(selector, [2, 4, 6], 1))
         trainer.fit(TOD(nn.Conv2d(3, 3, 1)), datamodule=folder(steps_per_epoch=1))
     one_image = 3 * SIDE * SIDE * 4
     assert 4 * one_image < peaks[2] <= peaks[5] < peaks[2] + 5 * one_image

@@ -2,7 +2,10 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 MOST_IMAGE_BYTES = 500_000_000
@@ -46,15 +49,21 @@ def check_size(path: Path, most: int) -> None:
         raise ValueError(f"{path} is over the limit of {most:,} bytes.")
 
 
-def write_whole(path: Path, content: bytes | str) -> None:
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
     """After a crash or a full disk, the file is either the old one or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    with whole_file(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)

@@ -1,13 +1,12 @@
 """Checkpoints and models on disk, any of which may be damaged."""
 
-import io
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from al_lightning.core.files import write_whole
+from al_lightning.core.files import whole_file
 
 
 class DamagedFile(ValueError):
@@ -15,8 +14,11 @@ class DamagedFile(ValueError):
 
 
 def save(content: Any, path: Path) -> None:
-    torch.save(content, buffer := io.BytesIO())
-    write_whole(path, buffer.getvalue())
+    with whole_file(path) as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:  # torch's word for a full disk
+            raise OSError(f"Cannot write {path}: {error.__context__ or error}") from error
 
 
 def load(path: Path, device: torch.device | str = "cpu", weights_only: bool = True) -> Any:

@@ -22,12 +22,17 @@ class OracleCall:
         ledger: where good labels go, and the whole reply if it has a fault.
         asked: the samples to ask about.
         stored: turns an answer into the label to store, or raises ValueError. It may add a class.
+        may_go_on: runs before each answer that may cost money, and raises to prevent that.
     """
 
     def __init__(
-        self, ledger: Database, asked: Sequence[Sample], stored: Callable[[Any], Any]
+        self,
+        ledger: Database,
+        asked: Sequence[Sample],
+        stored: Callable[[Any], Any],
+        may_go_on: Callable[[], None],
     ) -> None:
-        self.ledger, self.stored = ledger, stored
+        self.ledger, self.stored, self.may_go_on = ledger, stored, may_go_on
         self.asked = {each.name: each.row for each in asked}
         self._reply: dict[Any, Any] = {}
         self._usable: list[SampleId] = []
@@ -37,6 +42,8 @@ class OracleCall:
         replies = self._replies(oracle)
         failure: Exception | None = None
         while True:
+            if len(self._reply) < len(self.asked):
+                self.may_go_on()
             try:
                 part = next(replies, None)
             except _Miscount as miscount:

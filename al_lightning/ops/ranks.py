@@ -88,6 +88,12 @@ class Ranks:
             for buffer in module.buffers():
                 dist.broadcast(buffer, src=0)
 
+    def copy_parameters_from_first(self, module: nn.Module) -> None:
+        """DDP does not keep those in step that were frozen when it began."""
+        if self.count > 1:
+            for parameter in module.parameters():
+                dist.broadcast(parameter.data, src=0)
+
     def _receive(self, own: Tensor, owners: Tensor) -> Tensor:
         """One rank at a time, so that no more than one share is held twice."""
         merged = own.new_empty(len(owners), *own.shape[1:])

@@ -94,5 +94,5 @@ def interleaved(rounds, **jobs):
 
 def pick(loop, selector, count=100):
     """Score the pool and pick, as the loop does, but with nothing put on record."""
-    scored = loop.scorer.scan(selector, count, 0, last_cycle=loop._last_cycle)
+    scored = loop.scorer.scan(selector, count, 0, last_cycle=loop._run._last_cycle)
     return loop.scorer.ranks.on_first(lambda: scored.pick(count, scored.positions[:0]))
