@@ -33,7 +33,8 @@ def centred(features: Tensor, *, unit_length: bool = False) -> Tensor:
         rescale_(points).div_(points.norm(dim=1, keepdim=True).clamp_min(1e-30))
     # Any central point will do, and one wild row cannot drag a median away.
     spaced = points[:: len(points) // 128 + 1]
-    return points.sub_(spaced.quantile(0.5, dim=0, interpolation="lower"))
+    # `quantile` works in float64, and `median` is refused on a GPU in deterministic mode.
+    return points.sub_(spaced.sort(0).values[(len(spaced) - 1) // 2])
 
 
 def unit_length(rows: Tensor) -> Tensor:

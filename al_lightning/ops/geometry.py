@@ -84,19 +84,23 @@ class Geometry:
         """A score near 0 or 1 for each sample and class, by kernel ridge regression."""
         generator = torch.Generator().manual_seed(0)
         basis = self.views[rows[draw_distinct(len(rows), _MOST_BASIS_ROWS, generator, rows.device)]]
-        known = _kernel(self.views[rows], basis).double()
-        system = (
-            known.T @ known + 0.05 * _kernel(basis, basis) + 1e-5 * torch.eye(len(basis)).to(known)
-        )
-        weights = torch.linalg.solve(
-            system, known.T @ F.one_hot(classes, class_count).double()
-        ).float()
+        known = _off_mps(_kernel(self.views[rows], basis)).double()
+        among_basis, wanted = _off_mps(_kernel(basis, basis)), F.one_hot(classes, class_count)
+        system = known.T @ known + 0.05 * among_basis + 1e-5 * torch.eye(len(basis)).to(known)
+        weights = torch.linalg.solve(system, known.T @ _off_mps(wanted).double())
+        weights = weights.float().to(basis.device)
         blocks = row_blocks(self.views, len(basis))
         return torch.cat([_kernel(self.views[block], basis) @ weights for block in blocks])
 
 
+def _off_mps(matrix: Tensor) -> Tensor:
+    """MPS has no float64, and in older versions of torch no eigenvalues. Other devices keep it."""
+    return matrix.cpu() if matrix.is_mps else matrix
+
+
 def _principal(matrix: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    values, vectors = torch.linalg.eigh((matrix + matrix.T) / 2)
+    solved = torch.linalg.eigh(_off_mps(matrix + matrix.T) / 2)
+    values, vectors = (each.to(matrix.device) for each in solved)
     return values.flip(0)[:most].clamp_min(0), vectors.flip(1)[:, :most]
 
 

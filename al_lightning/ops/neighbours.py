@@ -83,7 +83,8 @@ class _Search:
             improved, distances, columns = _packed_below(tile, limits, sparse=self.k <= _SPARSE_K)
             queries = queries[improved]
         distances = torch.cat([self.distances.index_select(0, queries), distances], dim=1)
-        rows = torch.cat([self.rows.index_select(0, queries), candidates.take(columns)], dim=1)
+        offered = candidates.index_select(0, columns.flatten()).view(columns.shape)
+        rows = torch.cat([self.rows.index_select(0, queries), offered], dim=1)
         best, kept = distances.topk(self.k, largest=False, sorted=False)
         self.distances.index_copy_(0, queries, best)
         self.rows.index_copy_(0, queries, rows.gather(1, kept))

@@ -91,10 +91,10 @@ def _check_values(tensors: dict[str, Tensor], task: Task) -> None:
 def _labeled_rows(
     labeled: Any, labels: Any, size: int, device: torch.device
 ) -> tuple[Tensor, Tensor | None]:
-    rows = _as_tensor("labeled", () if labeled is None else labeled).to(device)
+    rows = _as_tensor("labeled", () if labeled is None else labeled)
     if rows.ndim != 1 or (len(rows) and (rows.is_floating_point() or rows.dtype == torch.bool)):
         raise ValueError("labeled must be a flat sequence of row numbers; for a mask, use nonzero.")
-    rows = rows.long()
+    rows = rows.long().to(device)  # in this order, as an empty list is float64, which MPS lacks
     if len(outside := rows[(rows < 0) | (rows >= size)]):
         raise ValueError(
             f"labeled rows {brief(outside.tolist())} are out of range for {size} rows."
