@@ -13,15 +13,15 @@ from torchmetrics import MetricCollection
 
 from al_lightning.core import internals
 from al_lightning.core.batch import Batch
-from al_lightning.core.namespaces import LightningModule
 from al_lightning.core.task import Task, as_task
+from al_lightning.methods.exporting import Exportable
 from al_lightning.ops.calling import jointly, logits_of, modes_of, restore_modes
 from al_lightning.ops.ramps import Cosine
 from al_lightning.ops.seeds import derive_seed, seed_globally
 from al_lightning.ops.taps import Tap
 
 
-class Method(LightningModule):
+class Method(Exportable):
     """A subclass declares the views that it needs, and writes `losses`.
 
     Args:

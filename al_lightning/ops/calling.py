@@ -98,5 +98,5 @@ def in_mode(module: nn.Module, training: bool) -> Iterator[None]:
 def as_vectors(activations: Tensor) -> Tensor:
     """One vector a sample: the mean over tokens of (N, T, D), or over pixels of (N, D, H, W)."""
     if activations.ndim <= 2:
-        return activations.reshape(len(activations), -1)
+        return activations.reshape(activations.shape[0], -1)  # len() fixes an export's batch size
     return activations.mean(1) if activations.ndim == 3 else activations.flatten(2).mean(2)

@@ -8,6 +8,17 @@ from torch.nn import functional as F
 from torch.nn.parameter import UninitializedBuffer
 
 
+class _LazyBuffer(UninitializedBuffer):
+    """Torch's own cannot be deep-copied, and is unpickled as a parameter."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        make, arguments = self.__reduce_ex__(0)
+        return make(*arguments)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return type(self), (False, self.device, self.dtype)
+
+
 class CosineHead(nn.LazyLinear):
     """Angles are taken around `centre`, as many encoders put all samples in one narrow cone."""
 
@@ -17,7 +28,7 @@ class CosineHead(nn.LazyLinear):
     def __init__(self, classes: int, scale: float) -> None:
         super().__init__(classes, bias=False)
         self.scale = scale
-        self.register_buffer("centre", UninitializedBuffer())
+        self.register_buffer("centre", _LazyBuffer())
 
     def forward(self, input: Tensor, classes: int | None = None) -> Tensor:
         """The logits of the first `classes` directions, by default all."""

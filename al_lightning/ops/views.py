@@ -106,7 +106,10 @@ class ImageViews(Views):
 
     def plain(self, inputs: Tensor) -> Tensor:
         mean, std = (tuple(v) if isinstance(v, Iterable) else v for v in (self.mean, self.std))
-        scale, offset = _scale_and_offset(mean, std, _pixels(inputs).device)
+        # An export's stand-in tensors must stay out of the cache.
+        exporting = torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+        constants = _scale_and_offset.__wrapped__ if exporting else _scale_and_offset
+        scale, offset = constants(mean, std, _pixels(inputs).device)
         return inputs.float().mul_(scale).add_(offset)
 
     def unnormalised(self, view: Tensor) -> Tensor:

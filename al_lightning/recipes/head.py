@@ -38,7 +38,9 @@ class Head(nn.Module):
         )
 
     def forward(self, features: Any) -> Tensor:
-        features = unit_length(torch.as_tensor(features).to(self.centre))
+        if not isinstance(features, Tensor):  # or a trace would warn that it is a constant
+            features = torch.as_tensor(features)
+        features = unit_length(features.to(self.centre))
         return self.layers(6 * F.normalize((features - self.centre) @ self.projection))
 
 
