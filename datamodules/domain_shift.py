@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, Subset
 
+from al_lightning.core.keywords import Unpack
 from al_lightning.core.pool import Label, Pool
 from al_lightning.datamodules.folder import Folder, ImageFolderDataModule
 from al_lightning.datamodules.layout import Layout
+from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
 
@@ -40,7 +42,7 @@ class DomainShiftDataModule(PoolDataModule):
         *,
         held_out: float = 0.2,
         image_size: int = 224,
-        **options: Any,
+        **options: Unpack[PoolOptions],
     ) -> None:
         if not 0 <= held_out < 1:
             raise ValueError(f"held_out must be at least 0 and below 1, not {held_out}.")
@@ -51,7 +53,7 @@ class DomainShiftDataModule(PoolDataModule):
             raise TypeError("source and target must both be folders, or both datasets.")
         self.domains: list[Any] = [source, target]
         if folders[0]:
-            shared = {
+            shared: dict[str, Any] = {
                 k: v
                 for k, v in options.items()
                 if k.endswith("_transform") or k in ("views", "classes")

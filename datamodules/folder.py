@@ -12,9 +12,11 @@ import torch
 from torch.utils.data import TensorDataset
 
 from al_lightning.core.files import find_images
+from al_lightning.core.keywords import Unpack
 from al_lightning.core.pool import Pool
 from al_lightning.core.text import brief
 from al_lightning.datamodules.images import ImageFiles
+from al_lightning.datamodules.options import OptionsWithoutSplits
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
 from al_lightning.inputs.images import open_image
@@ -24,7 +26,7 @@ from al_lightning.ops.views import IMAGENET, ImageViews
 Folder = str | os.PathLike[str]
 
 
-def has_own_transforms(options: dict[str, Any]) -> bool:
+def has_own_transforms(options: OptionsWithoutSplits) -> bool:
     """Whether the user prepares images from PIL, in which case our views stay out of it."""
     given = [name for name in ("train", "strong", "eval") if options.get(f"{name}_transform")]
     if given and "eval" not in given:
@@ -62,7 +64,7 @@ class ImageFolderDataModule(PoolDataModule):
         image_size: int | tuple[int, int] = 224,
         memory_limit: int = 2_000_000_000,
         cache: Folder | None = "al_cache",
-        **options: Any,
+        **options: Unpack[OptionsWithoutSplits],
     ) -> None:
         self.size: tuple[int, int] | None = None
         if not has_own_transforms(options):

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from al_lightning.core.catalog import Catalog, content_key
+from al_lightning.core.keywords import Unpack
 from al_lightning.core.labels import Labels
 from al_lightning.core.pool import Label, Pool
 from al_lightning.core.source import Outline
@@ -22,6 +23,7 @@ from al_lightning.datamodules.given import place
 from al_lightning.datamodules.identity import items_of, outline_of
 from al_lightning.datamodules.images import as_picture
 from al_lightning.datamodules.loaders import Loaders
+from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.splits import Datasets, Splits, Transform
 from al_lightning.inputs.folder import Folder
 from al_lightning.ops.views import GenericViews, Views
@@ -107,7 +109,7 @@ class PoolDataModule(Loaders):
             self.setup("fit")
 
     @staticmethod
-    def from_datamodule(datamodule: Any, **options: Any) -> "PoolDataModule":
+    def from_datamodule(datamodule: Any, **options: Unpack[PoolOptions]) -> "PoolDataModule":
         """Make a pool of another datamodule's training set, whichever Lightning it is built on.
 
         Its held-out sets, loader settings and batch transfer hooks carry over. `options` are

@@ -12,10 +12,12 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from al_lightning.core.files import find_images
+from al_lightning.core.keywords import Unpack
 from al_lightning.core.task import Multiclass
 from al_lightning.core.text import brief
 from al_lightning.datamodules.folder import Folder, ImageFolderDataModule
 from al_lightning.datamodules.images import to_tensor
+from al_lightning.datamodules.options import FolderOptions, OptionsWithoutSplits, PoolOptions
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
 from al_lightning.inputs.images import open_image
@@ -65,7 +67,7 @@ class SegmentationFolderDataModule(ImageFolderDataModule):
         test: Folder | None = None,
         ignore_index: int = IGNORED,
         crop: tuple[int, int] | None = None,
-        **options: Any,
+        **options: Unpack[FolderOptions],
     ) -> None:
         val, test = (None if each is None else Path(each, "images") for each in (val, test))
         _adapt_to_masks(options, crop)
@@ -92,7 +94,9 @@ class CityscapesDataModule(PoolDataModule):
         crop: the (height, width) of training views.
     """
 
-    def __init__(self, root: Folder, *, crop: tuple[int, int] = (688, 688), **options: Any) -> None:
+    def __init__(
+        self, root: Folder, *, crop: tuple[int, int] = (688, 688), **options: Unpack[PoolOptions]
+    ) -> None:
         _adapt_to_masks(options, crop)
         super().__init__(None, **options)
         self.root = Path(root)
@@ -123,14 +127,14 @@ class _WholeImages:
         return (to_tensor(open_image(self.paths[index])),)
 
 
-def _adapt_to_masks(options: dict[str, Any], crop: tuple[int, int] | None) -> None:
+def _adapt_to_masks(options: OptionsWithoutSplits, crop: tuple[int, int] | None) -> None:
     if any(options.get(f"{name}_transform") for name in ("train", "strong", "eval")):
         raise ValueError("A transform would move an image but not its mask: pass views= instead.")
     views = options.get("views") or SegmentationViews(
         **IMAGENET, shift=0 if crop else None, crop=crop
     )
     options.setdefault("batch_size", 4)
-    options.update(task=Multiclass(IGNORED), views=views)
+    options.update({"task": Multiclass(IGNORED), "views": views})
 
 
 def _masks_of(names: list[str], folder: Path) -> list[Path]:

@@ -10,8 +10,10 @@ import torch
 from torch.utils.data import Subset, TensorDataset
 
 from al_lightning.core.files import find_images
+from al_lightning.core.keywords import Unpack
 from al_lightning.datamodules.folder import Folder, has_own_transforms
 from al_lightning.datamodules.images import ImageFiles
+from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
 from al_lightning.ops.views import IMAGENET, ImageViews
@@ -39,7 +41,7 @@ class VisionDataModule(PoolDataModule):
         download: bool = True,
         val_size: int = 0,
         whiten: bool = False,
-        **options: Any,
+        **options: Unpack[PoolOptions],
     ) -> None:
         self.as_pil = has_own_transforms(options)
         if not self.as_pil:

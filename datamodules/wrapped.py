@@ -7,6 +7,8 @@ import torch
 from torch.utils.data import DataLoader, Subset, SubsetRandomSampler, default_collate
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
+from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.samples import HIDDEN
 from al_lightning.datamodules.splits import Splits
@@ -16,7 +18,7 @@ from al_lightning.datamodules.transfer import defines
 class WrappedDataModule(PoolDataModule):
     """See `PoolDataModule.from_datamodule`. It goes by method names alone, so any version works."""
 
-    def __init__(self, datamodule: Any, **options: Any) -> None:
+    def __init__(self, datamodule: Any, **options: Unpack[PoolOptions]) -> None:
         if not defines(datamodule, "train_dataloader"):
             raise TypeError(f"{type(datamodule).__name__} has no train_dataloader to wrap.")
         super().__init__(None, **options)

@@ -75,8 +75,36 @@ def _joint_base(name: str) -> type:
 
 
 if TYPE_CHECKING:
+    # Where `lightning` is not installed, its classes count as Any.
+    import lightning.pytorch as unified  # type: ignore[import-not-found, unused-ignore]
     import pytorch_lightning as pl
-    from pytorch_lightning import Callback, LightningDataModule, LightningModule
+
+    class Callback(pl.Callback, unified.Callback): ...  # type: ignore[misc]
+
+    # The members whose types name their own package are declared again. Otherwise each subclass
+    # with a second base would be told that they clash.
+    class LightningDataModule(pl.LightningDataModule, unified.LightningDataModule):
+        trainer: Any
+        hparams_initial: Any
+        from_datasets: Any
+
+    class LightningModule(pl.LightningModule, unified.LightningModule):
+        trainer: Any
+        fabric: Any
+        logger: Any
+        loggers: Any
+        hparams_initial: Any
+        configure_callbacks: Any
+        configure_optimizers: Any
+        optimizers: Any
+        optimizer_step: Any
+        toggle_optimizer: Any
+        toggled_optimizer: Any
+        untoggle_optimizer: Any
+        _trainer: Any
+        _fabric: Any
+        _fabric_optimizers: Any
+
 else:
     pl = _NAMESPACES[0]
     Callback = _joint_base("Callback")

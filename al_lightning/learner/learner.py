@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from al_lightning.core.catalog import Catalog, SampleId, Sighting
+from al_lightning.core.keywords import Unpack
 from al_lightning.core.labels import Labels
 from al_lightning.core.text import brief, check_class_number
 from al_lightning.labels import Changes, People
@@ -28,6 +29,7 @@ from al_lightning.project.directory import REPORT, hold
 if TYPE_CHECKING:
     from al_lightning.core.selector import Selector
     from al_lightning.datamodules import PoolDataModule
+    from al_lightning.datamodules.options import PoolOrFolderOptions
 
 _PATIENCE_SECONDS = 120
 
@@ -191,7 +193,7 @@ class Learner:
             raise ValueError("The project has no labels to train on yet.")
         return [*zip(ids, guesses, strict=True)]
 
-    def datamodule(self, **options: Any) -> "PoolDataModule":
+    def datamodule(self, **options: Unpack["PoolOrFolderOptions"]) -> "PoolDataModule":
         """The pool with the labels so far, for `Trainer.fit`. Validation samples are held out.
 
         Args:
@@ -201,7 +203,7 @@ class Learner:
         # A class that is merged or retired keeps its place, as a network has a logit there.
         order = dict.fromkeys([*table.adopt(self._numbered), *table.in_use])
         classes = [*map(table.name, order)] or None
-        return self._model.datamodule(self.labels(), {"classes": classes} | options)
+        return self._model.datamodule(self.labels(), {"classes": classes, **options})
 
     def write_request(self) -> int:
         """Write the latest request for people: a page, a sheet and Label Studio's tasks.

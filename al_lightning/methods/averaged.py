@@ -5,7 +5,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.base import Method
+from al_lightning.methods.options import MethodOptions
 from al_lightning.ops.teacher import Teacher
 
 
@@ -20,7 +22,13 @@ class WithTeacher(Method):
 
     teacher_runs_in_training = True
 
-    def __init__(self, network: nn.Module, *, ema_decay: float | None = None, **options: Any):
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        ema_decay: float | None = None,
+        **options: Unpack[MethodOptions],
+    ) -> None:
         super().__init__(network, **options)
         if ema_decay is not None and not 0 <= ema_decay < 1:
             raise ValueError(f"ema_decay must be at least 0 and below 1, not {ema_decay}.")

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.base import Method
+from al_lightning.methods.options import MethodOptions
 from al_lightning.ops.nested import map_floats
 from al_lightning.ops.ramps import ramp_down, ramp_up
 
@@ -39,7 +41,7 @@ class Consistency(Method):
         ramp_up: float = 0.3,
         noise: float | None = None,
         beta1_ramp_down: float = 0.0,
-        **options: Any,
+        **options: Unpack[MethodOptions],
     ) -> None:
         super().__init__(network, **options)
         self.weight, self.ramp_up = weight, ramp_up

@@ -7,7 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.averaged import WithTeacher
+from al_lightning.methods.options import PseudoLabelingOptions, TeacherOptions
 
 
 def pseudo_label_loss(strong: Tensor, pseudo_labels: Tensor, kept: Tensor) -> Tensor:
@@ -26,7 +28,9 @@ class PseudoLabeling(WithTeacher):
     unlabeled_views = ("weak", "strong")
     teacher_runs_in_training = False
 
-    def __init__(self, network: nn.Module, *, weight: float = 1.0, **options: Any) -> None:
+    def __init__(
+        self, network: nn.Module, *, weight: float = 1.0, **options: Unpack[TeacherOptions]
+    ) -> None:
         super().__init__(network, **options)
         self.weight = weight
 
@@ -59,7 +63,13 @@ class FixMatch(PseudoLabeling):
         threshold: that confidence.
     """
 
-    def __init__(self, network: nn.Module, *, threshold: float = 0.95, **options: Any) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        threshold: float = 0.95,
+        **options: Unpack[PseudoLabelingOptions],
+    ) -> None:
         super().__init__(network, **options)
         self.threshold = threshold
 

@@ -1,12 +1,12 @@
 """FreeMatch (Wang et al., ICLR 2023)."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.fixmatch import PseudoLabeling, pseudo_label_loss
+from al_lightning.methods.options import PseudoLabelingOptions
 from al_lightning.ops.across_ranks import mean_over_ranks
 
 
@@ -40,7 +40,7 @@ class FreeMatch(PseudoLabeling):
         fairness: float = 0.001,
         decay: float | None = None,
         highest_threshold: float = 1.0,
-        **options: Any,
+        **options: Unpack[PseudoLabelingOptions],
     ) -> None:
         super().__init__(network, **options)
         self.fairness, self.decay, self.highest_threshold = fairness, decay, highest_threshold

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.base import Method
+from al_lightning.methods.options import MethodOptions
 from al_lightning.ops.calling import as_vectors
 from al_lightning.ops.taps import Tap, layer_named
 
@@ -45,7 +47,7 @@ class LearningLoss(Method):
         weight: float = 1.0,
         margin: float = 1.0,
         detach_after: float = 0.6,
-        **options: Any,
+        **options: Unpack[MethodOptions],
     ) -> None:
         super().__init__(network, **options)
         self.layers = list(layers or _default_layers(network))

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from al_lightning.core import internals
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.base import Method, slowed
+from al_lightning.methods.options import MethodOptions
 from al_lightning.ops.calling import as_vectors, in_mode, logits_of
 from al_lightning.ops.nested import map_floats
 from al_lightning.ops.ranks import Ranks
@@ -27,7 +29,9 @@ class OnEncoder(Method):
     extras: tuple[str, ...] = ()
     """What to ask `scan` for, so that every head runs."""
 
-    def __init__(self, network: nn.Module, *, encoder_rate: float = 1.0, **options: Any) -> None:
+    def __init__(
+        self, network: nn.Module, *, encoder_rate: float = 1.0, **options: Unpack[MethodOptions]
+    ) -> None:
         super().__init__(network, **options)
         self.ranks, self.encoder_rate = Ranks(), encoder_rate
 

@@ -8,6 +8,7 @@ from torch import Generator, Tensor, nn
 from torch.nn import functional as F
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.core.selector import shuffled
 from al_lightning.methods.discovery import (
     UNKNOWN,
@@ -17,6 +18,7 @@ from al_lightning.methods.discovery import (
 )
 from al_lightning.methods.on_encoder import OnEncoder
 from al_lightning.methods.open_world import OpenWorld
+from al_lightning.methods.options import MethodOptions
 from al_lightning.methods.orca_heads import NAMED, UNUSED, Heads
 from al_lightning.methods.orca_losses import margin_loss, pair_losses, partners, prior_loss
 from al_lightning.ops.across_ranks import rows_of_all_ranks
@@ -68,7 +70,7 @@ class ORCA(OnEncoder):
         most_classes: int | None = None,
         scale: float = 30.0,
         encoder_rate: float = 0.1,
-        **options: Any,
+        **options: Unpack[MethodOptions],
     ) -> None:
         total = total_classes or max(seen_classes, 2)
         if not 1 <= seen_classes <= total or total < 2:

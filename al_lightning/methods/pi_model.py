@@ -1,11 +1,11 @@
 """The Π-model (Laine and Aila, ICLR 2017)."""
 
-from typing import Any
-
 from torch import Tensor, nn
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.consistency import Consistency
+from al_lightning.methods.options import ConsistencyOptions
 
 
 class PiModel(Consistency):
@@ -19,7 +19,13 @@ class PiModel(Consistency):
 
     labeled_views = unlabeled_views = ("weak", "weak")
 
-    def __init__(self, network: nn.Module, *, detach: bool | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        detach: bool | None = None,
+        **options: Unpack[ConsistencyOptions],
+    ) -> None:
         super().__init__(network, **options)
         self.detach = self.strong_views if detach is None else detach
 

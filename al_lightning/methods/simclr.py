@@ -6,9 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.parameter import is_lazy
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.on_encoder import OnEncoder
+from al_lightning.methods.options import EncoderOptions
 from al_lightning.ops.across_ranks import rows_of_all_ranks
 
 
@@ -41,7 +44,7 @@ class SimCLR(OnEncoder):
         *,
         temperature: float = 0.1,
         projection: tuple[int, int] = (512, 128),
-        **options: Any,
+        **options: Unpack[EncoderOptions],
     ) -> None:
         super().__init__(network, **options)
         self.temperature = temperature
@@ -50,7 +53,11 @@ class SimCLR(OnEncoder):
         )
 
     def forward(self, inputs: Any) -> Tensor:
-        return self.encode(inputs)
+        features = self.encode(inputs)
+        if any(map(is_lazy, self.projector.parameters())):  # a lazy layer cannot be exported
+            with torch.inference_mode(False):
+                self.projector(features.new_zeros(features.shape))
+        return features
 
     def scan(self, inputs: Any, needs: Collection[str]) -> dict[str, Tensor]:
         outputs = {"features": self(inputs)}

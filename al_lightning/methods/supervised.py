@@ -1,11 +1,11 @@
 """Training on the labeled samples alone."""
 
-from typing import Any
-
 from torch import Tensor, nn
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.base import Method
+from al_lightning.methods.options import MethodOptions
 
 
 class Supervised(Method):
@@ -16,7 +16,9 @@ class Supervised(Method):
         strong_views: also train on a strong view of each sample, as a control for FixMatch.
     """
 
-    def __init__(self, network: nn.Module, *, strong_views: bool = False, **options: Any) -> None:
+    def __init__(
+        self, network: nn.Module, *, strong_views: bool = False, **options: Unpack[MethodOptions]
+    ) -> None:
         super().__init__(network, **options)
         self.labeled_views = ("weak", "strong") if strong_views else ("weak",)
 

@@ -1,13 +1,14 @@
 """Temporal Ensembling (Laine and Aila, ICLR 2017)."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.consistency import Consistency
+from al_lightning.methods.options import ConsistencyOptions
 from al_lightning.ops.nested import take
 
 
@@ -67,7 +68,9 @@ class TemporalEnsembling(Consistency):
 
     unlabeled_views = ("weak",)
 
-    def __init__(self, network: nn.Module, *, decay: float = 0.6, **options: Any) -> None:
+    def __init__(
+        self, network: nn.Module, *, decay: float = 0.6, **options: Unpack[ConsistencyOptions]
+    ) -> None:
         super().__init__(network, **options)
         self.ensemble = Ensemble(decay)
 

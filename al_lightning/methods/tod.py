@@ -7,7 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.averaged import WithTeacher
+from al_lightning.methods.options import TeacherOptions
 from al_lightning.ops.taps import Tap, layer_named
 
 
@@ -40,7 +42,7 @@ class TOD(WithTeacher):
         strong_views: bool = True,
         two_heads: bool = False,
         head: str | None = None,
-        **options: Any,
+        **options: Unpack[TeacherOptions],
     ) -> None:
         super().__init__(network, **options)
         self.weight = (0.05 if two_heads else 1.0) if weight is None else weight

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.on_encoder import OnEncoder
+from al_lightning.methods.options import MethodOptions
 from al_lightning.ops.calling import in_mode
 
 
@@ -82,7 +84,7 @@ class TQS(OnEncoder):
         adversarial_weight: float = 0.01,
         joint: bool = False,
         encoder_rate: float = 0.1,
-        **options: Any,
+        **options: Unpack[MethodOptions],
     ) -> None:
         if num_classes < 2 or committee < 2:
             raise ValueError("TQS needs at least 2 classes, and a committee of at least 2.")

@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.on_encoder import OnEncoder
 from al_lightning.methods.open_world import OpenWorld
+from al_lightning.methods.options import OptionsWithoutRate
 from al_lightning.ops.across_ranks import mean_over_ranks
 from al_lightning.ops.cosine_head import CosineHead
 from al_lightning.ops.distances import centred
@@ -84,7 +86,7 @@ class USLT(OnEncoder):
         scale: float = 10.0,
         lr: float = 1e-2,
         encoder_rate: float = 0.01,
-        **options: Any,
+        **options: Unpack[OptionsWithoutRate],
     ) -> None:
         if clusters < 2 or reduction not in REDUCTIONS:
             raise ValueError(f"USLT needs 2 or more clusters, and a reduction among {REDUCTIONS}.")

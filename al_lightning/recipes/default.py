@@ -8,11 +8,13 @@ from torch import Tensor, nn
 from torch.utils.data import TensorDataset
 
 from al_lightning.callbacks import Acquisition
+from al_lightning.core.keywords import Unpack
 from al_lightning.core.scan import checked_features
 from al_lightning.datamodules import PoolDataModule
 from al_lightning.ops.geometry import Geometry
 from al_lightning.recipes import head
 from al_lightning.recipes.head import FIRST, LATER, new_head, steps_for
+from al_lightning.recipes.options import LoopOptions
 from al_lightning.recipes.spreading import Spreading
 
 BATCHES: dict[str, Any] = {
@@ -35,7 +37,7 @@ def on_features(
     labeled: Any = None,
     classes: list[str] | None = None,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[LoopOptions],
 ) -> Recipe:
     """The default recipe on embeddings. Returns a module, a datamodule and a callback.
 
@@ -79,9 +81,9 @@ def new_module(network: nn.Module, geometry: Geometry, num_classes: int) -> Spre
 
 
 def new_loop(
-    geometry: Geometry, budgets: Iterable[int], seed: int, options: dict[str, Any]
+    geometry: Geometry, budgets: Iterable[int], seed: int, options: LoopOptions
 ) -> Acquisition:
-    defaults: dict[str, Any] = {
+    defaults: LoopOptions = {
         "selector": LATER,
         "first": FIRST,
         "epochs_per_cycle": 1,

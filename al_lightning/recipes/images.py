@@ -11,15 +11,19 @@ from torch.utils.data import Dataset, TensorDataset
 
 from al_lightning.callbacks import Embedding
 from al_lightning.core.catalog import Catalog
+from al_lightning.core.keywords import Unpack
 from al_lightning.core.pool import Label, Pool
 from al_lightning.core.source import Outline
 from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
 from al_lightning.datamodules.identity import outline_of
+from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.splits import Splits
+from al_lightning.ops.encoders import TimmEncoder
 from al_lightning.ops.geometry import Geometry
-from al_lightning.ops.views import Views
+from al_lightning.ops.views import ImageViews, Views
 from al_lightning.recipes.default import BATCHES, Recipe, new_loop, new_module
 from al_lightning.recipes.head import DEFAULT_ENCODER, new_head, steps_for
+from al_lightning.recipes.options import LoopOptions
 
 
 def on_images(
@@ -31,7 +35,7 @@ def on_images(
     classes: list[str] | None = None,
     fine_tune: float | bool = False,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[LoopOptions],
 ) -> Recipe:
     """The default recipe on images. The module takes uint8 images, or the datamodule's plain views.
 
@@ -83,8 +87,16 @@ class ImageClassifier(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         if inputs.ndim > 2:
             plain = self.views.plain(inputs) if inputs.dtype == torch.uint8 else inputs
-            inputs = self.embedding.encode(self.embedding.prepared(plain, self.views))
+            inputs = self.embedding.encode(self._prepared(plain))
         return self.head(inputs)
+
+    def _prepared(self, plain: Tensor) -> Tensor:
+        checks_range = isinstance(self.encoder, TimmEncoder) and not isinstance(
+            self.views, ImageViews
+        )
+        if checks_range and torch.compiler.is_exporting():  # which has no values to check
+            return plain / 255 if plain.dtype == torch.uint8 else plain
+        return self.embedding.prepared(plain, self.views)
 
     def train(self, mode: bool = True) -> Self:
         """The head was fitted to the encoder's eval-mode features, so it stays in that mode."""
@@ -97,7 +109,11 @@ class _Embedded(PoolDataModule):
     """Serves features in place of images. Ids, labels and pictures remain those of the images."""
 
     def __init__(
-        self, images: PoolDataModule, embedding: Embedding, features: Tensor, **options: Any
+        self,
+        images: PoolDataModule,
+        embedding: Embedding,
+        features: Tensor,
+        **options: Unpack[PoolOptions],
     ) -> None:
         super().__init__(None, **options)
         self.images = images

@@ -5,7 +5,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from al_lightning.core.batch import Batch
+from al_lightning.core.keywords import Unpack
 from al_lightning.methods.base import Method, slowed
+from al_lightning.methods.options import MethodOptions
 from al_lightning.ops.geometry import Geometry
 from al_lightning.recipes.head import spreading_losses
 
@@ -28,7 +30,7 @@ class Spreading(Method):
         network: nn.Module,
         geometry: Geometry | None = None,
         classes: int = 0,
-        **options: Any,
+        **options: Unpack[MethodOptions],
     ) -> None:
         super().__init__(network, **options)
         self.geometry, self.classes = geometry, classes

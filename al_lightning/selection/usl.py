@@ -1,7 +1,7 @@
 """Unsupervised selective labeling (Wang, Lian and Yu, ECCV 2022)."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypedDict, Unpack
 
 import torch
 from torch import Generator, Tensor
@@ -28,6 +28,18 @@ _PRESETS: dict[str, tuple[Any, ...]] = {
 }
 _MOST_NEIGHBOURS = 100
 _ZERO = 1e-6  # of the mean squared norm: a smaller squared distance is only rounding
+
+
+class Settings(TypedDict, total=False):
+    neighbours: int | None
+    passes: int
+    strength: float
+    power: float
+    momentum: float
+    horizon: int | None
+    radius: float | None
+    normalize: bool
+    exact: bool | None
 
 
 @dataclass(frozen=True)
@@ -73,11 +85,11 @@ class USL(Selector):
             raise ValueError(f"USL needs momentum from 0 to below 1, not {self.momentum}.")
 
     @classmethod
-    def preset(cls, name: str, **changes: Any) -> Self:
+    def preset(cls, name: str, **changes: Unpack[Settings]) -> Self:
         """The authors' settings: "cifar10", "cifar100", "imagenet-moco" or "imagenet-clip"."""
         if name not in _PRESETS:
             raise ValueError(f"Unknown preset {name!r}; choose from {', '.join(_PRESETS)}.")
-        return cls(**dict(zip(_COLUMNS, _PRESETS[name], strict=True)) | changes)
+        return replace(cls(**dict(zip(_COLUMNS, _PRESETS[name], strict=True))), **changes)
 
     def pick(self, scan: Scan, count: int, generator: Generator) -> Tensor:
         if count == len(scan.unlabeled_rows):
