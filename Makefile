@@ -20,12 +20,13 @@ test-bolts: .venv-bolts/installed
 test-label-studio: .venv/installed .venv-label-studio/installed
 	LABEL_STUDIO=$(CURDIR)/.venv-label-studio/bin/label-studio $(BIN)/pytest -q tests/with_label_studio.py
 
-# Each downloads its own torch, of several gigabytes.
-test-oldest: VERSIONS := torch==2.11.0 torchvision==0.26.0 pytorch-lightning==2.6.0 lightning==2.6.0
-test-newest: VERSIONS := --upgrade torch torchvision pytorch-lightning lightning
-test-oldest test-newest:
+# Each of these two downloads its own torch, of several gigabytes.
+test-oldest: .venv-oldest/installed
+	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -q -n 2
+
+test-newest:
 	$(PYTHON) -m venv .venv-$@
-	.venv-$@/bin/pip install -q -e '.[dev]' $(VERSIONS)
+	.venv-$@/bin/pip install -q -e '.[dev]' --upgrade torch torchvision pytorch-lightning lightning
 	OMP_NUM_THREADS=1 .venv-$@/bin/pytest -q -n 2 -m ''
 
 docs: .venv/installed
@@ -40,6 +41,13 @@ lint: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+# The floors have wheels for Python 3.11, the oldest that we support.
+.venv-oldest/installed: pyproject.toml tests/oldest.py
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python tests/oldest.py > .venv-oldest/floors.txt
+	.venv-oldest/bin/pip install -q -e '.[dev]' -c .venv-oldest/floors.txt
 	touch $@
 
 .venv-bolts/installed: pyproject.toml

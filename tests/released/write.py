@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import programs
 import torch
+from al_lightning.labels.standing import Standing
 from PIL import Image
 from programs import CLASSES, LEDGER, NAMES, PROJECT, colour_of, command, requested, sheet
 from pytorch_lightning.callbacks import ModelCheckpoint
@@ -28,7 +29,6 @@ from torch import nn
 import al_lightning.callbacks
 from al_lightning.core.oracle import OracleError
 from al_lightning.labels import Ledger
-from al_lightning.labels.standing import Standing
 from al_lightning.project import load_classifier
 
 WORK = Path("/tmp/released")
