@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-bolts test-label-studio test-oldest test-newest lint docs
+.PHONY: demo test test-slow test-bolts test-third-party test-label-studio test-oldest test-newest lint docs
 
 demo: .venv/installed
 	$(BIN)/al-lightning demo
@@ -16,6 +16,9 @@ test-slow: .venv/installed
 # Bolts holds pytorch-lightning below 2.0, so it gets an environment of its own.
 test-bolts: .venv-bolts/installed
 	.venv-bolts/bin/pytest -q --noconftest tests/with_bolts.py
+
+test-third-party: .venv-third-party/installed
+	OMP_NUM_THREADS=1 .venv-third-party/bin/pytest -q tests/third_party
 
 test-label-studio: .venv/installed .venv-label-studio/installed
 	LABEL_STUDIO=$(CURDIR)/.venv-label-studio/bin/label-studio $(BIN)/pytest -q tests/with_label_studio.py
@@ -53,6 +56,11 @@ lint: .venv/installed
 .venv-bolts/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-bolts
 	.venv-bolts/bin/pip install -q -e '.[bolts]' pytest
+	touch $@
+
+.venv-third-party/installed: pyproject.toml tests/third_party/requirements.txt
+	$(PYTHON) -m venv .venv-third-party
+	.venv-third-party/bin/pip install -q -e . -r tests/third_party/requirements.txt
 	touch $@
 
 .venv-label-studio/installed:

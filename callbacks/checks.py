@@ -191,9 +191,9 @@ def check_callbacks(trainer: Any, acquisition: object, epochs_per_cycle: int) ->
 
 def check_monitor(stop: StopRule, trainer: Any, ours: Collection[str]) -> None:
     """Refuse a validation metric that neither we compute, by the names `ours`, nor the module."""
-    if not stop.monitor.startswith("val") or any(name in stop.monitor for name in ours):
+    if not stop.monitor.startswith("val") or stop.monitor in ours:
         return
     with preserved_randomness():
         logged = internals.names_logged_in_validation(trainer)
     if logged or not trainer.enable_validation:  # a module may log nothing in a sanity check
-        stop.check_among(sorted({*logged, *(f"val_{name}" for name in ours)}))
+        stop.check_among(sorted({*logged, *ours}))

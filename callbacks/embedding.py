@@ -100,7 +100,7 @@ class Embedding:
             return views.unnormalised(inputs)
         if torch.is_tensor(inputs) and inputs.ndim == 4:
             images = inputs / 255 if inputs.dtype == torch.uint8 else inputs
-            if images.min() >= 0 and images.max() <= 1:
+            if torch.compiler.is_exporting() or (images.min() >= 0 and images.max() <= 1):
                 return images
         raise ValueError(
             "An encoder by name normalises images itself, so it needs batches of shape "

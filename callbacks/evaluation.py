@@ -13,12 +13,17 @@ from al_lightning.core.measuring import Measurement
 from al_lightning.core.task import Multiclass
 
 
-def held_out_metrics(scorer: Scorer, findings: Findings) -> dict[str, float]:
-    """The metrics of every held-out set that has labels. All ranks call it, and get the same."""
+def held_out_metrics(scorer: Scorer, findings: Findings, only: str = "") -> dict[str, float]:
+    """The metrics of every held-out set that has labels. All ranks call it, and get the same.
+
+    Args:
+        only: leave out the sets whose names do not start with this.
+    """
     measured: dict[str, float] = {}
     if findings.metrics is not None:
         for split in scorer.source.held_out_sizes:
-            measured |= evaluate(scorer, findings.metrics, split)
+            if split.startswith(only):
+                measured |= evaluate(scorer, findings.metrics, split)
     return measured
 
 

@@ -141,7 +141,8 @@ class Run:
         for each in self.fit.adapters:
             each.module_is_built()
         if loop.stop and not self._resumed:
-            ours = [*(self._found.metrics or ()), *["accuracy"] * bool(loop.validation)]
+            ours = [*held_out_metrics(self.scorer, self._found, only="val")]
+            ours += ["val_accuracy"] * bool(loop.validation or self.source.pool.validation)
             checks.check_monitor(loop.stop, trainer, ours)
 
     def start_training(self) -> None:

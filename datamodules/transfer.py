@@ -47,6 +47,9 @@ class TransferHooks(LightningDataModule):
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         assert self.trainer is not None
+        # An example for tracing or for the model's summary comes through here too.
+        if isinstance(batch, torch.Tensor) or self.trainer.state.stage is None:
+            return self.users_hook("on_after_batch_transfer", batch, dataloader_idx)
         if isinstance(batch, Batch):
             kinds = self.view_kinds
             labeled, labels = self._viewed(batch.labeled, kinds[0], batch.labels)

@@ -125,3 +125,14 @@ def test_an_encoder_by_name_is_exported_with_its_resizing(size, fine_tune, view,
     module.to_onnx("model.onnx", x, input_names=["x"])
     (outputs,) = onnxruntime.InferenceSession("model.onnx").run(None, {"x": x.numpy()})
     assert_same(outputs, module, x)
+
+
+def test_a_users_module_is_summarised_and_traced_with_what_its_forward_takes():
+    class Users(type(toy.users_module())):
+        def forward(self, images):
+            return self.net(images.flatten(1)[:, : toy.WIDTH])
+
+    module, data = Users(), PoolDataModule(pictures(), views=ImageViews(), labeled=range(8))
+    module.example_input_array = images = torch.randn(4, 3, 8, 8)
+    toy.trainer(max_epochs=1, enable_model_summary=True).fit(module, datamodule=data)
+    assert torch.equal(module.to_torchscript(method="trace")(images), module.eval()(images))

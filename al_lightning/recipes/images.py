@@ -18,9 +18,8 @@ from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
 from al_lightning.datamodules.identity import outline_of
 from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.splits import Splits
-from al_lightning.ops.encoders import TimmEncoder
 from al_lightning.ops.geometry import Geometry
-from al_lightning.ops.views import ImageViews, Views
+from al_lightning.ops.views import Views
 from al_lightning.recipes.default import BATCHES, Recipe, new_loop, new_module
 from al_lightning.recipes.head import DEFAULT_ENCODER, new_head, steps_for
 from al_lightning.recipes.options import LoopOptions
@@ -87,16 +86,8 @@ class ImageClassifier(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         if inputs.ndim > 2:
             plain = self.views.plain(inputs) if inputs.dtype == torch.uint8 else inputs
-            inputs = self.embedding.encode(self._prepared(plain))
+            inputs = self.embedding.encode(self.embedding.prepared(plain, self.views))
         return self.head(inputs)
-
-    def _prepared(self, plain: Tensor) -> Tensor:
-        checks_range = isinstance(self.encoder, TimmEncoder) and not isinstance(
-            self.views, ImageViews
-        )
-        if checks_range and torch.compiler.is_exporting():  # which has no values to check
-            return plain / 255 if plain.dtype == torch.uint8 else plain
-        return self.embedding.prepared(plain, self.views)
 
     def train(self, mode: bool = True) -> Self:
         """The head was fitted to the encoder's eval-mode features, so it stays in that mode."""

@@ -267,3 +267,10 @@ def test_a_stop_rule_takes_the_modules_metric_and_waits_for_the_first_validation
         True,
         True,
     ]
+
+
+def test_with_named_validation_sets_a_stop_rule_must_name_one():
+    data, oracle = toy.pool(val={"near": VAL}), toy.Oracle()
+    with pytest.raises(ValueError, match="no metric 'val_accuracy'.*val_near_accuracy"):
+        toy.run(data=data, oracle=oracle, stop=Target(0.9))
+    assert oracle.calls == []
