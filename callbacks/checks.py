@@ -2,7 +2,7 @@
 
 import operator
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from al_lightning.core.source import Outline, Source
 from al_lightning.core.task import Multiclass
 from al_lightning.labels.people import People
 from al_lightning.ops.ranks import Ranks
-from al_lightning.ops.seeds import preserved_randomness
 
 
 def check_selectors(selector: Selector, first: Selector, reset_weights: bool) -> None:
@@ -170,6 +169,7 @@ def check_callbacks(trainer: Any, acquisition: object, epochs_per_cycle: int) ->
     if sum(isinstance(each, type(acquisition)) for each in trainer.callbacks) > 1:
         raise ValueError("A Trainer can have only one Acquisition callback.")
     kinds = namespace_of(trainer).callbacks
+    averages = any(isinstance(each, kinds.WeightAveraging) for each in trainer.callbacks)
     for each in trainer.callbacks:
         if isinstance(each, kinds.StochasticWeightAveraging):
             raise ValueError(
@@ -181,19 +181,11 @@ def check_callbacks(trainer: Any, acquisition: object, epochs_per_cycle: int) ->
                 "ModelPruning needs make_pruning_permanent=True, as a checkpoint with its masks "
                 "cannot be resumed."
             )
+        if isinstance(each, kinds.ModelPruning) and averages:
+            raise ValueError("Lightning cannot average weights that it prunes. Use one of the two.")
         unfreezes = getattr(each, "unfreeze_backbone_at_epoch", 0)
         if isinstance(each, kinds.BackboneFinetuning) and unfreezes >= epochs_per_cycle:
             raise ValueError(
                 f"BackboneFinetuning counts epochs in each cycle, so with {epochs_per_cycle} of "
                 f"them it would never unfreeze. Set unfreeze_backbone_at_epoch below that."
             )
-
-
-def check_monitor(stop: StopRule, trainer: Any, ours: Collection[str]) -> None:
-    """Refuse a validation metric that neither we compute, by the names `ours`, nor the module."""
-    if not stop.monitor.startswith("val") or stop.monitor in ours:
-        return
-    with preserved_randomness():
-        logged = internals.names_logged_in_validation(trainer)
-    if logged or not trainer.enable_validation:  # a module may log nothing in a sanity check
-        stop.check_among(sorted({*logged, *ours}))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import nn
@@ -26,6 +26,21 @@ def has_nan(weights: Iterable[Any]) -> bool:
     return any(torch.is_tensor(each) and each.isnan().any() for each in weights)
 
 
+def _refuse_early_loader() -> NoReturn:
+    raise ValueError(
+        "The training loader, or estimated_stepping_batches, was asked for in setup, but each "
+        "cycle has a loader of its own. Ask for it in configure_optimizers, which runs in each "
+        "cycle, or in on_train_start."
+    )
+
+
+def _refuse_old_optimizer(*_: Any) -> NoReturn:
+    raise RuntimeError(
+        "The module stepped the optimizer of an earlier cycle. Each cycle has a new one: call "
+        "self.optimizers() in training_step or in on_train_start."
+    )
+
+
 class CycleFit:
     """Made in `setup`. Its changes to the Trainer last until `patches` is closed.
 
@@ -45,13 +60,20 @@ class CycleFit:
         self.timers = [each for each in trainer.callbacks if isinstance(each, timer)]
         self._precision = deepcopy(trainer.precision_plugin.state_dict())
         self._limits = patches.enter_context(ExitStack())
-        # At its limit, a resumed fit would return before the last cycle is evaluated.
-        self._set_limits(0, -1)
+        # Until `begin`, the module's `setup` sees one cycle, whose loader does not exist yet.
+        self._set_limits(self.min_epochs, epochs)
+        no_loader = internals.replaced(trainer.datamodule, "train_dataloader", _refuse_early_loader)
+        self._limits.enter_context(no_loader)
+        patches.enter_context(internals.scheduler_epochs(trainer, self.epoch))
         patches.enter_context(internals.short_epochs(trainer))
         patches.enter_context(internals.validation_epochs(trainer, self._validates))
         # So that what the module logs last is true of the weights that the cycle ends with.
         last = internals.validation_after_last_batch(trainer, lambda: self.epoch() == epochs - 1)
         patches.enter_context(last)
+
+    def begin(self) -> None:
+        # At its limit, a resumed fit would return before the last cycle is evaluated.
+        self._set_limits(0, -1)
 
     def epoch(self) -> int:
         return self.trainer.current_epoch - self.first_epoch()
@@ -95,7 +117,17 @@ class CycleFit:
         trainer.precision_plugin.load_state_dict(self._precision)
         # The loader first: a schedule such as OneCycle is sized by its length.
         internals.rebuild_train_loader(trainer)
+        earlier = {*trainer.optimizers}
         trainer.strategy.setup_optimizers(trainer)
+        for optimizer in earlier - {*trainer.optimizers}:
+            optimizer.register_step_pre_hook(_refuse_old_optimizer)
+
+    def validate_early_end(self) -> None:
+        """After the hooks of the epoch at which early stopping has ended the cycle."""
+        trained, every = self.epoch(), self.trainer.check_val_every_n_epoch or 1
+        if self.trainer.enable_validation and trained < self.epochs and trained % every:
+            internals.validate_now(self.trainer)
+            self.early_stops.withdraw_signal()
 
     def end_training(self, ranks: Ranks) -> None:
         for each in self.adapters:

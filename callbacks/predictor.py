@@ -34,6 +34,7 @@ class Predictor(nn.Module):
         self.task: Task = Multiclass()
         self.origins: Origins | None = None
         self.probabilities: list[str] = []
+        self._dimensions: dict[str, int] = {}
         self._scan = getattr(module, "scan", None) if hasattr(module, "labeled_views") else None
         if feature_layer is None:
             linear = [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
@@ -55,7 +56,7 @@ class Predictor(nn.Module):
             with self._features.reading() as seen:
                 outputs = self._outputs(inputs, needs)
             if seen:
-                outputs.setdefault("features", as_vectors(_plain(seen[-1])))
+                outputs.setdefault("features", as_vectors(self._batched("tap", _plain(seen[-1]))))
         else:
             outputs = self._outputs(inputs, needs)
         if "dropout_logits" in needs and "dropout_logits" not in outputs and self._dropout.layers:
@@ -66,10 +67,18 @@ class Predictor(nn.Module):
 
     def _outputs(self, inputs: Any, needs: Collection[str]) -> dict[str, Tensor]:
         outputs = (self._followed if self.origins is None else self._as_given)(inputs, needs)
+        outputs = {name: self._batched(name, each) for name, each in outputs.items()}
         for name in self.probabilities:
             if name in outputs:
                 outputs[name] = self.task.logits_from(outputs[name].float())
         return outputs
+
+    def _batched(self, name: str, output: Any) -> Any:
+        """`squeeze()` also drops the batch dimension of a last batch that has one sample."""
+        if not torch.is_tensor(output):
+            return output
+        most = self._dimensions[name] = max(self._dimensions.get(name, 1), output.ndim)
+        return output if output.ndim == most else output[None]
 
     def _followed(self, inputs: Any, needs: Collection[str]) -> dict[str, Tensor]:
         try:

@@ -63,7 +63,7 @@ class Resuming:
             return None
         latest = max(candidates, key=lambda each: each.checkpoint["global_step"])
         if reason := self._outdated(latest, ledger):
-            check_pool(ledger, self.source.catalog)  # a run that is refused must change nothing
+            self._check_pool(latest, ledger)  # a run that is refused must change nothing
             self._set_aside(ledger, reason)
             return None
         return latest.checkpoint
@@ -94,6 +94,20 @@ class Resuming:
             check_pool(ledger, self.source.catalog)
             return None if ledger.settings()["finished"] else ledger.path
         return None
+
+    def _check_pool(self, latest: _Saved, ledger: Ledger) -> None:
+        """Besides another pool, refuse the same data in another split."""
+        catalog, now = self.source.catalog, self.conditions["sets"]
+        recorded, found = check_pool(ledger, catalog)
+        lost = sum(b.missing and not a.missing for a, b in zip(recorded, found, strict=True))
+        changed = sets_that_differ((latest.state.conditions or {}).get("sets", now), now)
+        same_size = ledger.settings().get("pool", {}).get("size") == len(catalog.ids)
+        if lost and same_size and "pool" in changed and len(changed) > 1:
+            raise LedgerError(
+                f"The data is split in another way than when {ledger.path} was written, so {lost} "
+                "of its samples have left the pool. Seed the split as it was, such as with "
+                "seed_everything. For a new split, pass another ledger=."
+            )
 
     def _outdated(self, latest: _Saved, ledger: Ledger) -> str | None:
         now, hyperparameters = self.conditions, latest.checkpoint.get("hyper_parameters", {})

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from al_lightning.callbacks.features import frozen_features
 from al_lightning.callbacks.finders import Finders
 from al_lightning.callbacks.history import Record, log_cycle
 from al_lightning.callbacks.last_cycle import LastCycle
+from al_lightning.callbacks.monitors import check_callback_monitors, check_stop_monitor
 from al_lightning.callbacks.predictor import Predictor
 from al_lightning.callbacks.resuming import Resuming
 from al_lightning.callbacks.scoring import Scorer
@@ -47,9 +48,9 @@ class Run:
         self.source: Source = trainer.datamodule
         self.state, self.say = RunState(), partial(announce, trainer)
         self.stop_reason: str | None = None
-        checks.check_same_data(outlines := self.ranks.on_each(self.source.outlines), self.ranks)
+        self._outlines = self.ranks.on_each(self.source.outlines)
+        checks.check_same_data(self._outlines, self.ranks)
         checks.check_ledger_is_with_first(path, self.ranks)
-        self._conditions = conditions.describe(trainer, loop, outlines)
         self._plan, self._finders = run_files.plan_of(loop, self.module), Finders(trainer)
         self._patches = patches = ExitStack()
         self.fit = CycleFit(trainer, loop.epochs_per_cycle, lambda: self.state.first_epoch, patches)
@@ -73,6 +74,11 @@ class Run:
         self.say(f"Active learning ended: {self.stop_reason}.")
 
     # Starting.
+
+    @cached_property
+    def _conditions(self) -> conditions.Conditions:
+        """Not known in a callback's `setup`, as the module may build its layers after that."""
+        return conditions.describe(self.trainer, self.loop, self._outlines)
 
     def _checkpoint(self, found_by_lightning: str | None) -> dict[str, Any] | None:
         if self._finders.only_tuning:
@@ -105,6 +111,7 @@ class Run:
         loop, state, self._begun = self.loop, self.state, True
         self._started, self._last_cycle = time.perf_counter(), LastCycle(state.previous_weights)
         self._resumed = state.phase is not Phase.ASKING or bool(state.history)
+        self.fit.begin()
         self._try_module()
         if self._finders.only_tuning and self.source.pool.labels:
             return
@@ -140,10 +147,13 @@ class Run:
             self._found.require_logits()
         for each in self.fit.adapters:
             each.module_is_built()
-        if loop.stop and not self._resumed:
+        if self._resumed:
+            return
+        check_callback_monitors(trainer)
+        if loop.stop:
             ours = [*held_out_metrics(self.scorer, self._found, only="val")]
             ours += ["val_accuracy"] * bool(loop.validation or self.source.pool.validation)
-            checks.check_monitor(loop.stop, trainer, ours)
+            check_stop_monitor(loop.stop, trainer, ours)
 
     def start_training(self) -> None:
         state, trainer = self.state, self.trainer
@@ -192,7 +202,10 @@ class Run:
             return
         self.state.phase = self._phase_now()
         if self.state.phase is Phase.MEASURING or self.fit.early_stops.diverged:
+            self.fit.validate_early_end()
             self._end_cycle()
+            if self.state.phase is Phase.TRAINING and not trainer.should_stop:
+                internals.repeat_train_start(trainer)
         elif trainer.should_stop and not self._has_diverged():
             self._save()
 
@@ -304,7 +317,9 @@ class Run:
     def _reason_to_stop(self, state: RunState) -> str | None:
         budgets, stop = self.loop.budgets, self.loop.stop
         if state.cycle >= len(budgets) - 1:
-            return f"it has trained on the last budget, of {budgets[-1]} labels"
+            had = state.history[-1]["labels"] if state.history else budgets[-1]
+            short = f", of which it had {had}" if had < budgets[-1] else ""
+            return f"it has trained on the last budget, of {budgets[-1]} labels{short}"
         return (
             stop(state.history) if stop and state.history and state.phase is Phase.ASKING else None
         )

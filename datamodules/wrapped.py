@@ -23,6 +23,7 @@ from al_lightning.datamodules.their_loaders import (
     with_settings,
 )
 from al_lightning.datamodules.transfer import defines
+from al_lightning.ops.seeds import bookmark_randomness, preserved_randomness
 
 
 class WrappedDataModule(PoolDataModule):
@@ -42,12 +43,15 @@ class WrappedDataModule(PoolDataModule):
         if self.trainer is None:
             self.prepare_data()
         self.wrapped.trainer = self.trainer
+        rewind = bookmark_randomness()
         self._set_up("fit")
         loader, val = self._train_loader(), self._held_out("val")
-        test = self._held_out("test")
+        with preserved_randomness():
+            rewind()  # so that a `setup` that splits at random draws the same split again
+            test = self._held_out("test")
         train = training_set(loader, datasets_in(val, test))
         if any(share_rows(train, each) for each in datasets_in(test)):
-            # An unseeded split is drawn anew by each `setup`, and only the last fits the test set.
+            # The split has a generator of its own, and only its last draw fits the test set.
             later_val = self._held_out("val")
             later = training_set(self._train_loader(), datasets_in(later_val, test))
             if not any(share_rows(later, each) for each in datasets_in(test)):

@@ -1,7 +1,7 @@
 """Independent random streams from one seed."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -21,14 +21,26 @@ def seed_globally(seed: int) -> None:
     torch.manual_seed(seed)
 
 
+def bookmark_randomness() -> Callable[[], None]:
+    """A function that sets the CPU's global generators back to where they are now."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    torch_state = torch.get_rng_state()
+
+    def rewind() -> None:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        torch.set_rng_state(torch_state)
+
+    return rewind
+
+
 @contextmanager
 def preserved_randomness() -> Iterator[None]:
     """Leave the global generators as they were found."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    rewind = bookmark_randomness()
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     try:
         with torch.random.fork_rng(devices):
             yield
     finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
+        rewind()

@@ -251,7 +251,7 @@ def test_a_requeue_checkpoint_does_not_outlive_its_training(slurm):
     assert Path("hpc_ckpt_1.ckpt").exists()
 
 
-@pytest.mark.parametrize("monitor", ["val_acc", "val_los"])
+@pytest.mark.parametrize("monitor", ["val_acc", "val_los", "loss/val"])
 def test_a_stop_rule_on_a_metric_that_nobody_logs_is_refused_before_buying(monitor):
     with pytest.raises(ValueError, match="only .'val_accuracy', 'val_loss'"):
         fit(oracle=(oracle := toy.Oracle()), stop=Target(0.9, monitor=monitor))
@@ -270,7 +270,7 @@ def test_a_stop_rule_takes_the_modules_metric_and_waits_for_the_first_validation
 
 
 def test_with_named_validation_sets_a_stop_rule_must_name_one():
-    data, oracle = toy.pool(val={"near": VAL}), toy.Oracle()
+    data, oracle = toy.pool(val={"near": VAL, "far": VAL}), toy.Oracle()
     with pytest.raises(ValueError, match="no metric 'val_accuracy'.*val_near_accuracy"):
         toy.run(data=data, oracle=oracle, stop=Target(0.9))
     assert oracle.calls == []

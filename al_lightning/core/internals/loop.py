@@ -1,7 +1,9 @@
 """The fit loop: hooks that it lacks, its counters and its limits."""
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -29,6 +31,25 @@ def around_epoch_end(trainer: Any, wrapper: Callable[..., None]) -> Patch:
     """All hooks at an epoch's end. The module's own, early stopping and checkpointing all come
     after a callback's `on_train_epoch_end`."""
     return wrapped(trainer.fit_loop, "on_advance_end", wrapper)
+
+
+def scheduler_epochs(trainer: Any, epoch: Callable[[], int]) -> Patch:
+    """Have a scheduler's `frequency` count these epochs."""
+
+    def update(original: Any, interval: str, **options: Any) -> None:
+        with ExitStack() as stack:
+            for each in trainer.lr_scheduler_configs if interval == "epoch" else ():
+                due = (epoch() + 1) % each.frequency == 0
+                stack.enter_context(replaced(each, "frequency", 1 if due else sys.maxsize))
+            original(interval, **options)
+
+    return wrapped(trainer.fit_loop.epoch_loop, "_update_learning_rates", update)
+
+
+def repeat_train_start(trainer: Any) -> None:
+    """The module's `on_train_start`."""
+    calls = import_module(f"{namespace_of(trainer).__name__}.trainer.call")
+    calls._call_lightning_module_hook(trainer, "on_train_start")
 
 
 def short_epochs(trainer: Any) -> Patch:

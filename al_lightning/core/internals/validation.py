@@ -22,6 +22,13 @@ def validation_after_last_batch(trainer: Any, is_due: Callable[[], bool]) -> Pat
     return wrapped(trainer.fit_loop.epoch_loop, "_should_check_val_fx", should_validate)
 
 
+def validate_now(trainer: Any) -> None:
+    """Between two epochs."""
+    trainer.validating = True
+    trainer.fit_loop.epoch_loop.val_loop.run()
+    trainer.training = True
+
+
 def forget_metrics(trainer: Any) -> None:
     """As if nothing had been logged or validated yet."""
     trainer.fit_loop.epoch_loop._results.clear()
