@@ -22,4 +22,4 @@ def with_progress(items: Iterable[T], total: int, title: str, trainer: Any) -> I
                 yield item
                 display.advance(task)
         finally:
-            display.remove_task(task)
+            display.update(task, visible=False)  # Lightning 2.6.0 finds its own tasks by position
