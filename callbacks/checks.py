@@ -11,7 +11,7 @@ from al_lightning.callbacks.conditions import sets_that_differ
 from al_lightning.callbacks.stopping import StopRule
 from al_lightning.core import internals
 from al_lightning.core.namespaces import namespace_of
-from al_lightning.core.selector import Selector
+from al_lightning.core.selector import Selector, checked_selector
 from al_lightning.core.source import Outline, Source
 from al_lightning.core.task import Multiclass
 from al_lightning.labels.people import People
@@ -20,8 +20,7 @@ from al_lightning.ops.ranks import Ranks
 
 def check_selectors(selector: Selector, first: Selector, reset_weights: bool) -> None:
     for each in (selector, first):
-        if not isinstance(each, Selector):
-            raise TypeError(f"Expected a selector such as Margin(), but got {each!r}.")
+        checked_selector(each)
     if "previous_logits" in first.needs:
         raise ValueError(f"first={first} cannot work: it needs two trained snapshots.")
     if reset_weights and "previous_logits" in selector.needs:
@@ -98,6 +97,10 @@ def check_ledger_is_with_first(path: Path | None, ranks: Ranks) -> None:
     ranks.on_each(look)
 
 
+def has_val_set(source: Source) -> bool:
+    return any(name.startswith("val") for name in source.held_out_sizes)
+
+
 def check_labeling(
     source: Source, oracle: object, validation: float, stop: StopRule | None
 ) -> None:
@@ -106,12 +109,7 @@ def check_labeling(
         raise ValueError("People choose one class for each sample: give the datamodule classes=.")
     if validation and not one_class_each:
         raise ValueError("validation= measures accuracy, so it needs one class for each sample.")
-    if (
-        stop
-        and stop.monitor.startswith("val")
-        and not validation
-        and not any(name.startswith("val") for name in source.held_out_sizes)
-    ):
+    if stop and stop.monitor.startswith("val") and not validation and not has_val_set(source):
         raise ValueError(
             f"Stopping on {stop.monitor} needs a val= set in the datamodule, or validation=."
         )

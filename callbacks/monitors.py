@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from al_lightning.callbacks.checks import has_val_set
 from al_lightning.callbacks.stopping import StopRule
 from al_lightning.core import internals
 from al_lightning.ops.seeds import preserved_randomness
@@ -22,11 +23,10 @@ def check_stop_monitor(stop: StopRule, trainer: Any, ours: Collection[str]) -> N
 
 def check_callback_monitors(trainer: Any) -> None:
     """`EarlyStopping` sees only what the module logs, and not the metrics of a cycle."""
-    has_val = any(name.startswith("val") for name in trainer.datamodule.held_out_sizes)
     for each in trainer.early_stopping_callbacks:
         if not (each.strict and _OF_VALIDATION.search(each.monitor)):
             continue
-        if not has_val:
+        if not has_val_set(trainer.datamodule):
             raise ValueError(
                 f"EarlyStopping on {each.monitor} needs a val= set in the datamodule, on which the "
                 "module's validation_step runs."

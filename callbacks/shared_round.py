@@ -22,7 +22,7 @@ from al_lightning.labels import Changes, Ledger, LedgerError, People, Request
 from al_lightning.labels.answers import Answer, add_answers
 from al_lightning.labels.oracle import OracleCall
 from al_lightning.labels.request_files import write_request
-from al_lightning.labels.requests import asked_in, read_requests
+from al_lightning.labels.requests import present_in, read_requests
 from al_lightning.labels.round import Round
 from al_lightning.labels.samples import PENDING, Sample, having, latest_round
 from al_lightning.labels.schema import chunks
@@ -243,7 +243,7 @@ class SharedRound:
 
         def present() -> list[SampleId]:
             with self.ledger.transaction() as db:
-                return [s.name for s in asked_in(db, request.number).values() if not s.missing]
+                return present_in(db, request.number)
 
         positions = pool.positions(self.on_first(present)).sort().values
         trained = request.cycle and self.class_count and pool.classes

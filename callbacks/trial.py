@@ -17,8 +17,6 @@ from al_lightning.core.selector import Pointwise, Selector
 from al_lightning.core.task import Multiclass, Multilabel
 from al_lightning.ops.calling import inner_network
 
-__all__ = ["Findings", "try_module"]
-
 _REMEDIES = {
     "features": "It has no linear layer to take them from: name a layer with features=.",
     "dropout_logits": "It has no dropout layer, so all its passes would agree.",

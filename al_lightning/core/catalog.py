@@ -79,6 +79,10 @@ class Catalog(ABC):
         rows = {step * last // (_PROBES - 1) for step in range(_PROBES)} if self.ids else set()
         return self.sightings([self.ids[row] for row in sorted(rows)])
 
+    def places(self) -> dict[str, SampleId]:
+        """For each key, the first sample that has it. This reads the whole pool."""
+        return {key: sample for sample, key in reversed(self.keys(self.ids).items())}
+
     def find(self, wanted: Sequence[Sighting], search: bool = True) -> list[SampleId | None]:
         """The id that each sample has now, or None if it is gone.
 
@@ -98,7 +102,7 @@ class Catalog(ABC):
         lost = [each for each in lost if each not in moved]
         moved |= dict.fromkeys(lost)
         if lost and search:
-            places = {key: sample for sample, key in reversed(self.keys(self.ids).items())}
+            places = self.places()
             moved |= {each: places.get(each.key) for each in lost}
             exact = {each.key for each in wanted}
             similar = self.lookalikes([each for each in lost if moved[each] is None], len(wanted))

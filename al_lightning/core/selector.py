@@ -88,3 +88,9 @@ class Random(Selector):
 
 def shuffled(rows: Tensor, generator: Generator) -> Tensor:
     return rows[torch.randperm(len(rows), generator=generator).to(rows.device)]
+
+
+def checked_selector(selector: object) -> Selector:
+    if not isinstance(selector, Selector):
+        raise TypeError(f"Expected a selector such as Margin(), but got {selector!r}.")
+    return selector

@@ -61,13 +61,12 @@ def add_answers(
     """Record them, bring their samples' labels up to date, and note in `changes` what that did."""
     if not answers:
         return
-    time = now(db)
+    time, latest = now(db), samples.latest_round(db)
     db.executemany(
         "INSERT INTO answers SELECT NULL, id, ?, ?, ?, ?, ?, ?, ?, COALESCE(?, request, ?), "
         "request FROM samples WHERE id = ?",
         (
             (*each[1:5], each.time or time, time, source, round_number, latest, each.sample)
-            for latest in [samples.latest_round(db)]
             for each in answers
         ),
     )

@@ -132,8 +132,8 @@ class Ledger(Database):
 
     def adopt_classes(self, names: Sequence[str]) -> list[str]:
         """Add those of a script's classes that are new. Returns them, unless they are the first."""
-        classes = self.class_table()
-        if max(classes.adopt(names), default=-1) < (before := len(self.class_table())):
+        before = len(classes := self.class_table())
+        if max(classes.adopt(names), default=-1) < before:
             return []
         with self.transaction(write=True) as db:
             (classes := Classes.load(db)).adopt(names)

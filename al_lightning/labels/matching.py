@@ -101,7 +101,7 @@ class Matcher:
 
     @cached_property
     def _places(self) -> dict[str, SampleId]:
-        return {key: name for name, key in reversed(self.catalog.keys(self.catalog.ids).items())}
+        return self.catalog.places()
 
     def _match(self, db: Connection, row: Row, name: SampleId | ValueError) -> Match:
         keyed = None if self.current_names else self._keyed.get(row.key)

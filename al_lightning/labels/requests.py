@@ -82,6 +82,11 @@ def asked_in(db: Connection, number: int) -> dict[SampleId, Sample]:
     return {name: Sample._make(sample) for name, *sample in db.execute(query, (number,))}
 
 
+def present_in(db: Connection, number: int) -> list[SampleId]:
+    """The ids that the samples of a request have now, without those that are gone."""
+    return [each.name for each in asked_in(db, number).values() if not each.missing]
+
+
 def was_asked_as(db: Connection, sample: Sample, name: SampleId) -> bool:
     query = "SELECT 1 FROM requested WHERE sample = ? AND name = ?"
     return bool(db.execute(query, (sample.row, name)).fetchone())

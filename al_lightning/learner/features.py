@@ -105,9 +105,10 @@ class ImageFeatures:
     def rows(self, catalog: Catalog) -> Rows:
         assert isinstance(catalog, Folder)
         keys = self._readable(catalog)
-        if self._last is None or self._last[0] != catalog.marks(keys):
+        marks = catalog.marks(keys)
+        if self._last is None or self._last[0] != marks:
             rows = _rows(keys, lambda names: self.encoder.encode_files(catalog, names))
-            self._last = catalog.marks(keys), rows
+            self._last = marks, rows
             self.ledger.update_settings(encoder=self.encoder.name, size=self.encoder.size)
             if copies := len(keys) - len(rows.ids):
                 self.say(f"{copies} files are exact copies of others, and share their labels.")

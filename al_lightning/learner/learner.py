@@ -19,7 +19,7 @@ from al_lightning.labels.files import SKIP
 from al_lightning.labels.importing import Options, import_answers
 from al_lightning.labels.ledger import as_id
 from al_lightning.labels.request_files import write_request
-from al_lightning.labels.requests import asked_in, latest_request, next_number
+from al_lightning.labels.requests import latest_request, next_number, present_in
 from al_lightning.labels.round import Round
 from al_lightning.labels.teaching import samples_meant, teach
 from al_lightning.labels.whereabouts import check_pool
@@ -214,7 +214,7 @@ class Learner:
             with self.ledger.transaction() as db:
                 if (request := latest_request(db)) is None:
                     raise ValueError("There is no request yet. Call ask first.")
-                ids = [s.name for s in asked_in(db, request.number).values() if not s.missing]
+                ids = present_in(db, request.number)
             guesses = dict(zip(ids, self._model.classify(round_, ids) or (), strict=False))
             return write_request(round_, request, People(self.folder), self._model.picture, guesses)
 

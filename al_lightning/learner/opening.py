@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from al_lightning.core.selector import Selector
+from al_lightning.core.selector import Selector, checked_selector
 from al_lightning.labels import Ledger
 from al_lightning.labels.database import CACHE
 from al_lightning.learner.default_model import DefaultModel
@@ -24,7 +24,9 @@ def with_default_model(
     seed: int,
     say: Callable[[str], None],
 ) -> tuple[Ledger, Model, list[str]]:
-    if selector is not None and (lacking := set(_checked(selector).needs) - {"features", "logits"}):
+    if selector is not None and (
+        lacking := set(checked_selector(selector).needs) - {"features", "logits"}
+    ):
         raise ValueError(
             f"{type(selector).__name__} needs {lacking.pop()}, and the default model gives only "
             "features and logits."
@@ -59,7 +61,7 @@ def with_own_model(
             settings.get("logits") or settings.get("plan", {}).get("classes") or range(len(table))
         )
         classes = [*map(table.name, numbered)]
-    root, selector = _folder_of(samples), selector and _checked(selector)
+    root, selector = _folder_of(samples), selector and checked_selector(selector)
     model = OwnModel(samples, classes, module, selector, size, folder / CACHE, **scoring)
     return start_project(folder, [], root, named=False), model, model.class_names
 
@@ -70,9 +72,3 @@ def _folder_of(samples: Any) -> Path | None:
     if not Path(samples).is_dir():
         raise FileNotFoundError(f"There is no folder {samples}.")
     return Path(samples)
-
-
-def _checked(selector: Any) -> Selector:
-    if not isinstance(selector, Selector):
-        raise TypeError(f"Expected a selector such as Margin(), but got {selector!r}.")
-    return selector
