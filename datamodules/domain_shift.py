@@ -18,6 +18,8 @@ from al_lightning.datamodules.layout import Layout
 from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
+from al_lightning.inputs.depth import Levels
+from al_lightning.inputs.images import Fit
 
 
 class DomainShiftDataModule(PoolDataModule):
@@ -32,6 +34,7 @@ class DomainShiftDataModule(PoolDataModule):
         target: of the same kind; it needs no targets if there is an oracle.
         held_out: the share of the target set aside for testing, unless `test=` is given.
         image_size: for folders.
+        fit: for folders, "crop" as in the paper, or "pad" to show the whole frame.
         **options: those of `PoolDataModule`.
     """
 
@@ -42,6 +45,7 @@ class DomainShiftDataModule(PoolDataModule):
         *,
         held_out: float = 0.2,
         image_size: int = 224,
+        fit: Fit = "crop",
         **options: Unpack[PoolOptions],
     ) -> None:
         if not 0 <= held_out < 1:
@@ -59,7 +63,9 @@ class DomainShiftDataModule(PoolDataModule):
                 if k.endswith("_transform") or k in ("views", "classes")
             }
             self.domains = [
-                ImageFolderDataModule(_class_folders(each), image_size=image_size, **shared)
+                ImageFolderDataModule(
+                    _class_folders(each), image_size=image_size, fit=fit, **shared
+                )
                 for each in self.domains
             ]
             options["views"] = self.domains[0].views
@@ -69,11 +75,14 @@ class DomainShiftDataModule(PoolDataModule):
     def load(self) -> Splits:
         (source, target), splits = self.domains, self.given
         if isinstance(source, ImageFolderDataModule):
+            source.levels = self.levels
             loaded = source.load()
             target.given.classes = loaded.classes
             found = target.load()
             source, target = loaded.train, found.train
             splits = replace(splits, names=found.names, classes=loaded.classes)
+            splits.val = found.val if splits.val is None else splits.val
+            splits.test = found.test if splits.test is None else splits.test
         layout = Layout.of(source[0], self._target_key)
         if layout.split(source[0])[1] is None:
             raise ValueError("The source domain needs targets: a subfolder for each class.")
@@ -87,6 +96,12 @@ class DomainShiftDataModule(PoolDataModule):
     @property
     def folder(self) -> Path | None:
         return getattr(self.domains[1], "folder", None)
+
+    @property
+    def levels(self) -> Levels:
+        """How deep images in folders are scaled: as the target's are, if it has any."""
+        source, target = self.domains
+        return (target.levels or source.levels) if isinstance(target, ImageFolderDataModule) else {}
 
     def _set_aside(self, size: int, names: Any) -> Tensor:
         if names is None:

@@ -10,7 +10,8 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from al_lightning.inputs.images import open_image
+from al_lightning.inputs.depth import Levels
+from al_lightning.inputs.images import Fit, as_rgb, open_image
 
 
 def to_tensor(image: Image.Image) -> Tensor:
@@ -25,21 +26,27 @@ def as_picture(inputs: Any) -> Image.Image | None:
         if inputs.dtype != torch.uint8:
             inputs = (inputs - inputs.min()) / (inputs.max() - inputs.min() + 1e-12) * 255
         inputs = Image.fromarray(inputs.byte().expand(3, -1, -1).permute(1, 2, 0).cpu().numpy())
-    return inputs.convert("RGB") if isinstance(inputs, Image.Image) else None
+    return as_rgb(inputs) if isinstance(inputs, Image.Image) else None
 
 
 class ImageFiles(Dataset[Any]):
     """Decodes an image at each read: to a uint8 tensor of `size`, or with no size, to PIL."""
 
     def __init__(
-        self, paths: Sequence[Path], targets: Sequence[int] | None, size: tuple[int, int] | None
+        self,
+        paths: Sequence[Path],
+        targets: Sequence[int] | None,
+        size: tuple[int, int] | None,
+        levels: Levels | None = None,
+        fit: Fit = "pad",
     ) -> None:
         self.paths, self.targets, self.size = paths, targets, size
+        self.levels, self.fit = levels, fit
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
-        image = open_image(self.paths[index], self.size)
+        image = open_image(self.paths[index], self.size, levels=self.levels, fit=self.fit)
         inputs = to_tensor(image) if self.size else image
         return (inputs,) if self.targets is None else (inputs, self.targets[index])

@@ -8,6 +8,7 @@ from torch.utils.data import Dataset
 
 from al_lightning.core.task import Task
 from al_lightning.datamodules.splits import Transform
+from al_lightning.inputs.images import Fit
 from al_lightning.ops.views import Views
 
 Folder = str | os.PathLike[str]
@@ -56,7 +57,7 @@ class _DecodingOptions(TypedDict, total=False):
 
 
 class FolderOptions(OptionsWithoutSplits, _DecodingOptions, total=False):
-    """Those of `ImageFolderDataModule`, apart from the held-out folders."""
+    """Those of `ImageFolderDataModule`, apart from the held-out folders and `fit`."""
 
     extra: Folder | None
 
@@ -64,6 +65,7 @@ class FolderOptions(OptionsWithoutSplits, _DecodingOptions, total=False):
 class PoolOrFolderOptions(LoadingOptions, _DecodingOptions, total=False):
     """Those of either datamodule, where the labels come from elsewhere."""
 
+    fit: Fit
     val: HeldOutSets | Folder | None
     test: HeldOutSets | Folder | None
     extra: Dataset[Any] | Folder | None

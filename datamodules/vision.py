@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch.utils.data import Subset, TensorDataset
 
-from al_lightning.core.files import find_images
 from al_lightning.core.keywords import Unpack
 from al_lightning.datamodules.folder import Folder, has_own_transforms
 from al_lightning.datamodules.images import ImageFiles
 from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
+from al_lightning.inputs.listing import find_images
 from al_lightning.ops.views import IMAGENET, ImageViews
 from al_lightning.ops.whitening import WhitenedViews
 
@@ -145,7 +145,7 @@ class Caltech101DataModule(VisionDataModule):
             names = find_images(folder / category)
             paths += [folder / category / name for name in names]
             targets += [number] * len(names)
-        images = ImageFiles(paths, targets, None if self.as_pil else (224, 224))
+        images = ImageFiles(paths, targets, None if self.as_pil else (224, 224), fit="crop")
         return *_split(images, len(images) // 10), dataset.categories
 
 

@@ -125,5 +125,6 @@ def test_published_folders(inner, tmp_path):
         TransferableQuery(), [0, 3], TQS(SmallConvNet(3, width=4).stages, 3, lr=0.02), data, 6
     )
     assert data.pool.classes == list(COLOURS)
+    assert [each.fit for each in data.domains] == ["crop", "crop"]
     assert all(name.split("/")[0] in COLOURS for name in loop.history[1]["picks"])
     assert loop.history[-1]["metrics"]["test_accuracy"] == 1

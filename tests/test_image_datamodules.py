@@ -21,7 +21,7 @@ COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0)}
 def save(path, colour="red", shade=0):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.new("RGB", (20, 16), tuple(abs(c - shade) for c in COLOURS[colour])).save(path)
+    Image.new("RGB", (20, 20), tuple(abs(c - shade) for c in COLOURS[colour])).save(path)
 
 
 def flat_folder(count=40):
@@ -130,16 +130,20 @@ def test_unreadable_files_are_listed_and_skipped(memory_limit):
     Path("images/notes.txt").touch()
     save("images/.thumbnails/a.png")
     data = ImageFolderDataModule("images", image_size=8, memory_limit=memory_limit)
-    with pytest.warns(UserWarning, match="Skipped 2 unreadable files"):
+    with pytest.warns(UserWarning, match=r"unreadable \(2\): '001 cut.jpg'|notes.txt"):
         assert data.pool.names == [f"{number:03}.png" for number in range(8)]
     assert sorted(path.name for path in data.unreadable) == ["001 cut.jpg", "002 empty.jpg"]
+    assert {path.name for path in data.left_out.keys() - data.unreadable} == {
+        ".thumbnails",
+        "notes.txt",
+    }
     assert [int(pixels(data, row).max()) for row in range(8)] == list(range(255, 247, -1))
 
 
 def test_images_as_people_keep_them_become_upright_rgb():
     Path("images").mkdir()
-    Image.new("L", (30, 9), 128).save("images/a.png")
-    Image.fromarray(np.full((9, 30), 128 * 257, dtype=np.uint16)).save("images/b.png")
+    Image.new("L", (9, 9), 128).save("images/a.png")
+    Image.fromarray(np.full((9, 9), 128 * 257, dtype=np.uint16)).save("images/b.png")
     Image.new("RGBA", (8, 8), (0, 0, 0, 127)).save("images/c.png")
     Image.new("CMYK", (8, 8), (127, 127, 127, 0)).save("images/d.tiff")
     lying, exif = Image.new("L", (8, 8)), Image.Exif()
@@ -151,21 +155,76 @@ def test_images_as_people_keep_them_become_upright_rgb():
     assert pixels(data, 4)[:, :4].all()
 
 
+@pytest.mark.parametrize("memory_limit", [10**9, 0])
+def test_the_whole_frame_is_seen_unless_a_crop_is_asked_for(memory_limit):
+    Path("images").mkdir()
+    Image.new("L", (32, 16), 255).save("images/a.png")
+    for options, column in [({}, [128, 255, 255, 128]), ({"fit": "crop"}, [255] * 4)]:
+        data = ImageFolderDataModule("images", image_size=4, memory_limit=memory_limit, **options)
+        assert pixels(data, 0)[0, :, 0].tolist() == column
+
+
+@pytest.mark.parametrize("memory_limit", [10**9, 0])
+def test_every_split_is_scaled_by_the_levels_of_the_pool(memory_limit):
+    for name, value in {"pool/a": 4000, "pool/b": 1024, "held/a": 1024, "more/a": 32}.items():
+        Path(name).mkdir(parents=True)
+        Image.fromarray(np.full((8, 8), value, np.uint16)).save(f"{name}/1.png")
+    data = ImageFolderDataModule(
+        "pool", val="held", extra="more", image_size=8, memory_limit=memory_limit
+    )
+    with pytest.warns(UserWarning, match="more: .* 1 nearly black or white: 'a/1.png'"):
+        splits = data.datasets.splits
+    assert data.levels == {"low": 0, "high": 4096}
+    images = [splits.train[0], splits.train[1], splits.val[0], splits.extra[0]]
+    assert [each[0].unique().item() for each in images] == [250, 64, 64, 2]
+    assert data.picture(1).getpixel((0, 0)) == (64, 64, 64)
+
+
+@pytest.mark.parametrize("options", [{}, {"val": "data/valid"}, {"classes": ["green", "red"]}])
+def test_split_folders_are_the_pool_and_the_held_out_sets(options):
+    for shade, split in enumerate(["train", "valid", "test"]):
+        for colour in ("green", "red"):
+            save(f"data/{split}/{colour}/1.png", colour, shade)
+    data = ImageFolderDataModule("data", image_size=8, **options)
+    assert data.pool.names == ["train/green/1.png", "train/red/1.png"]
+    assert data.pool.classes == ["green", "red"]
+    splits = data.datasets.splits
+    for shade, split in enumerate([splits.train, splits.val, splits.test]):
+        assert [(int(x.max()), int(y)) for x, y in split] == [(255 - shade, 0), (255 - shade, 1)]
+
+
+def test_a_test_folder_with_no_classes_stays_out_of_the_pool():
+    for name in ("train/green/1.png", "train/red/1.png", "test/1.png"):
+        save(f"data/{name}")
+    data = ImageFolderDataModule("data", image_size=8)
+    with pytest.warns(UserWarning, match="held out.*'test/1.png'"):
+        assert (len(data.pool), data.held_out_sizes) == (2, {})
+
+
+def test_trains_are_a_class_beside_buses():
+    for name in ("train", "bus", "car"):
+        save(f"data/{name}/1.png")
+    assert ImageFolderDataModule("data", image_size=8).pool.classes == ["bus", "car", "train"]
+
+
 def test_own_transforms_get_pil_images():
     flat_folder(4)
     data = ImageFolderDataModule(
         "images", labeled={"001.png": 1}, eval_transform=transforms.ToTensor()
     )
     ((x, y),) = data.train_dataloader()
-    assert (x.shape, y.tolist()) == ((1, 3, 16, 20), [1])
+    assert (x.shape, y.tolist()) == ((1, 3, 20, 20), [1])
 
 
 def test_folder_mistakes_are_named():
     save("images/red/a.png")
     save("held/pink/a.png")
+    save("only/test/red/a.png")
     Path("empty").mkdir()
     for arguments, message in [
         ({"root": "absent"}, "no folder absent"),
+        ({"root": "only"}, "only in 'test', which are held out"),
+        ({"root": "images", "fit": "fill"}, "not 'fill'"),
         ({"root": "empty"}, "no readable images"),
         ({"root": "images", "test": "held"}, "which are 'red'"),
         ({"root": "images", "test": "images/red"}, "would be in the pool"),

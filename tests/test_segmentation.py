@@ -1,9 +1,10 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -56,6 +57,72 @@ def test_a_missing_mask_is_named():
     Path("train/masks/1.png").unlink()
     with pytest.raises(ValueError, match="no mask for '1'"):
         folder().setup("fit")
+
+
+def photo(name, tag=1, mask="upright", size=(32, 16)):
+    """A bright corner, which is class 1. The mask is `upright`, `stored`, or `tagged` too."""
+    stored, exif = Image.new("L", size), Image.Exif()
+    stored.paste(1, (0, 0, size[0] // 2, size[1] // 2))
+    exif[0x0112] = tag
+    for kind in ("images", "masks"):
+        Path("train", kind, name).parent.mkdir(parents=True, exist_ok=True)
+    stored.save(f"train/masks/{name}.png", exif=exif)
+    stored.point(lambda value: 255 * value).save(f"train/images/{name}.png", exif=exif)
+    if mask != "tagged":
+        with Image.open(f"train/masks/{name}.png") as file:
+            drawn = ImageOps.exif_transpose(file) if mask == "upright" else stored
+        drawn.save(f"train/masks/{name}.png")
+
+
+def masks_match(data):
+    pairs = [data.datasets.scoring[row] for row in range(len(data.pool))]
+    return all(torch.equal((x[0] > 128)[y != 255], y[y != 255] == 1) for x, y in pairs)
+
+
+@pytest.mark.parametrize("fit", ["crop", "pad"])
+@pytest.mark.parametrize("mask", ["upright", "stored", "tagged"])
+def test_masks_follow_their_images_turn(mask, fit):
+    for tag in range(1, 9):
+        photo(str(tag), tag, mask)
+    assert masks_match(folder(fit=fit))
+
+
+@pytest.mark.parametrize("mask", ["upright", "stored"])
+@pytest.mark.parametrize(("tag", "size"), [(3, (32, 16)), (6, (16, 16))])
+def test_a_mask_that_fits_either_way_needs_a_word(mask, tag, size):
+    photo("a", tag, mask, size)
+    with pytest.raises(ValueError, match="a.png.* Pass masks_drawn_on="):
+        folder().setup("fit")
+    assert masks_match(folder(masks_drawn_on=mask))
+
+
+def test_a_mask_may_have_another_resolution_but_not_another_shape():
+    photo("a")
+    Image.open("train/masks/a.png").resize((64, 32), Image.NEAREST).save("train/masks/a.png")
+    assert masks_match(folder())
+    Image.new("L", (16, 32)).save("train/masks/a.png")
+    with pytest.raises(ValueError, match="a.png is 16x32 and its image 32x16"):
+        folder().setup("fit")
+
+
+def test_padding_has_no_class_in_a_mask_file_or_an_oracles_answer():
+    photo("a")
+    from_file = folder(fit="pad").datasets.scoring[0][1]
+    shutil.rmtree("train/masks")
+    ((_, answered),) = folder(
+        fit="pad", labeled={"a.png": np.ones((16, 16), int)}
+    ).train_dataloader()
+    for mask in (from_file, answered[0]):
+        assert (mask == 255).sum(1).tolist() == [16] * 4 + [0] * 8 + [16] * 4
+
+
+def test_split_folders_below_images_stay_out_of_the_pool():
+    for name in ("training/a", "validation/b", "test/c"):
+        photo(name)
+    shutil.rmtree("train/masks/test")
+    with pytest.warns(UserWarning, match="no masks.*'test/c.png'"):
+        assert (data := folder()).pool.names == ["training/a.png"]
+    assert data.held_out_sizes == {"val": 1}
 
 
 def test_ignored_pixels_do_not_count():

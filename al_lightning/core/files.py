@@ -1,4 +1,4 @@
-"""Finding, identifying and safely writing files. Nothing here imports torch."""
+"""Identifying and safely writing files. Nothing here imports torch."""
 
 import hashlib
 import os
@@ -7,33 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 MOST_IMAGE_BYTES = 500_000_000
-
-
-def find_images(root: Path) -> list[str]:
-    """The sorted relative paths of the images below `root`, apart from hidden ones."""
-    if not root.is_dir():
-        raise FileNotFoundError(f"There is no folder {root}.")
-    names, visited = [], set()
-    for folder, subfolders, files in os.walk(root, followlinks=True):
-        real = Path(folder).resolve()
-        if real in visited:  # a link back to a parent would never end
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if _visible(name))
-        prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
-        names += [
-            prefix + name
-            for name in files
-            if _visible(name) and name[name.rfind(".") :].lower() in SUFFIXES
-        ]
-    return sorted(names)
-
-
-def _visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
 
 
 def content_digest(path: Path, most: int | None = MOST_IMAGE_BYTES) -> str:

@@ -17,7 +17,8 @@ import torch
 from PIL import Image
 
 from al_lightning.core.catalog import content_key
-from al_lightning.core.files import SUFFIXES, content_digest
+from al_lightning.core.extras import MissingExtra
+from al_lightning.core.files import content_digest
 from al_lightning.inputs.images import image_file_key, pixel_key
 from al_lightning.ops.calling import INPUT_KEYS
 
@@ -27,6 +28,8 @@ _MAIN_ENTRIES = {*INPUT_KEYS, "text", "sentence", "input_ids"}
 _ROW_NUMBER = re.compile(r"(sample_)?(id|idx|index)")
 _IMAGE_NAME = re.compile(r"(.*_)?(path|file|file_?name|file_?path)|(image_|img_)?(id|name)")
 _FILE_NAME = re.compile(r"[^\n\0]{1,1000}\.\w{2,6}")
+# Ledgers hold the keys of other files by their bytes, so this list must not grow.
+_KEYED_BY_PIXELS = re.compile(r"\.(bmp|gif|jpe?g|p[gp]m|png|tiff?|webp)")
 
 
 class Opaque(Exception):
@@ -158,8 +161,8 @@ def _text_or_file(text: str) -> str:
     """A path stands for what its file holds."""
     if not (_FILE_NAME.fullmatch(text) and os.path.isfile(text)):  # noqa: PTH113, as any text is tried
         return text
-    if (path := Path(text)).suffix.lower() in SUFFIXES:
-        with suppress(OSError, ValueError):  # the user's own reader may manage it
+    if _KEYED_BY_PIXELS.fullmatch((path := Path(text)).suffix.lower()):
+        with suppress(OSError, ValueError, SyntaxError, MissingExtra):  # the user may read it
             return image_file_key(path)
     return content_digest(path, most=None)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from al_lightning.core.cache import Cache
 from al_lightning.core.catalog import Catalog, SampleId, Sighting
-from al_lightning.core.files import content_digest, find_images
+from al_lightning.core.files import content_digest
+from al_lightning.inputs.listing import find_images
 from al_lightning.inputs.many_files import read_all, read_changed
 
 

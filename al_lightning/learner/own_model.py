@@ -16,7 +16,6 @@ from al_lightning.callbacks.predictor import Predict, Predictor
 from al_lightning.callbacks.scoring import Scorer
 from al_lightning.callbacks.trial import try_module
 from al_lightning.core.catalog import Catalog, SampleId
-from al_lightning.core.files import find_images
 from al_lightning.core.labels import Labels
 from al_lightning.core.pool import Pool
 from al_lightning.core.selector import Selector
@@ -25,6 +24,7 @@ from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
 from al_lightning.datamodules.images import ImageFiles
 from al_lightning.datamodules.splits import Splits
 from al_lightning.inputs.folder import Folder
+from al_lightning.inputs.listing import find_images
 from al_lightning.labels.round import Draft, Pick, Round
 from al_lightning.learner.model import Guess
 from al_lightning.ops.guesses import best_classes

@@ -429,10 +429,21 @@ def test_class_folders():
     assert found.notes == [
         "Left out 1 image beside the class folders: 'c.png'.",
         "Left out 2 images in folders that are not named after a class: 'owl'.",
+        "Left out:\n  not an image (1): 'dog/notes.txt'",
     ]
     shutil.rmtree("sorted/Cat")
     Path("sorted/dog").rename("sorted/dogs")
     assert "Its subfolders are 'dogs', 'owl'" in refusal(Path("sorted"))
+
+
+def test_class_folders_below_train_import_without_the_held_out_ones():
+    for name in ("train/cat/a.png", "train/dog/b.png", "val/cat/c.png"):
+        Path("data", name).parent.mkdir(parents=True)
+        Path("data", name).touch()
+    found = read_labels(Path("data"), KNOWN)
+    assert [row.choices for row in found.rows] == [("cat",), ("dog",)]
+    assert "Left out 1 image in 'val'" in found.notes[0]
+    assert [row.sample for row in read_labels(Path("data/val"), KNOWN).rows] == ["cat/c.png"]
 
 
 # Limits
