@@ -12,13 +12,13 @@ from typing import NamedTuple
 from al_lightning.core.catalog import Catalog, SampleId
 from al_lightning.core.files import check_size, content_digest
 from al_lightning.core.text import brief
+from al_lightning.inputs.sheets.limits import MOST_BYTES
 from al_lightning.labels import samples
 from al_lightning.labels.answers import histories, votes_of
 from al_lightning.labels.changes import Changes
 from al_lightning.labels.classes import Classes
 from al_lightning.labels.database import Database
 from al_lightning.labels.files import Known, LabelFile, Row, read_labels, spellings
-from al_lightning.labels.files.limits import MOST_BYTES
 from al_lightning.labels.matching import SAY_WHICH, Match, Matcher, Unreadable
 from al_lightning.labels.news import Claim, News
 from al_lightning.labels.schema import chunks

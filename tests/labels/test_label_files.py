@@ -378,7 +378,7 @@ def test_unusable_json(text, message):
 def test_json_reads_the_same_wherever_its_pieces_end(samples, indent):
     path = saved(json.dumps([{"image": sample} for sample in samples], indent=indent), "a.json")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("al_lightning.labels.files.json_list.MOST_RECORD_CHARACTERS", 90)
+        patch.setattr("al_lightning.inputs.sheets.json_list.MOST_RECORD_CHARACTERS", 90)
         assert [row.sample for row in rows(path)] == samples
 
 
@@ -474,7 +474,7 @@ def test_huge_parts_are_refused_and_not_echoed(name, start, filler, count, end):
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.ods", "a.zip"])
 def test_a_zip_that_understates_its_size(name, monkeypatch):
-    monkeypatch.setattr("al_lightning.labels.files.archives.MOST_BYTES", 2_000_000)
+    monkeypatch.setattr("al_lightning.inputs.sheets.archives.MOST_BYTES", 2_000_000)
     content = bytearray(zipped(name, {"annotations.xml": bytes(5_000_000)}).read_bytes())
     struct.pack_into("<I", content, 22, 10)
     struct.pack_into("<I", content, content.rindex(b"PK\x01\x02") + 24, 10)

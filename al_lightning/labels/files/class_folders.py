@@ -5,8 +5,8 @@ from pathlib import Path
 
 from al_lightning.core.files import find_images
 from al_lightning.core.text import brief
-from al_lightning.labels.files.faults import BadFile, OverLimit
-from al_lightning.labels.files.limits import MOST_ROWS
+from al_lightning.inputs.sheets.faults import BadFile, OverLimit
+from al_lightning.inputs.sheets.limits import MOST_ROWS
 from al_lightning.labels.files.rows import Known, LabelFile, Row
 
 

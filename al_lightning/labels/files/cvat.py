@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from al_lightning.labels.files.archives import check_unpacked_size, open_archive
-from al_lightning.labels.files.faults import BadFile
+from al_lightning.inputs.sheets.archives import check_unpacked_size, open_archive
+from al_lightning.inputs.sheets.faults import BadFile
+from al_lightning.inputs.sheets.xml_tags import tags_in
 from al_lightning.labels.files.rows import LabelFile, Row, outcome_of
-from al_lightning.labels.files.xml_tags import tags_in
 
 _FORM = "an export of CVAT for images 1.1"
 _NAME_IN_ZIP = "annotations.xml"

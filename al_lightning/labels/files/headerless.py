@@ -3,20 +3,20 @@
 import re
 from collections.abc import Callable
 
+from al_lightning.inputs.sheets.grids import Grid
 from al_lightning.labels.files.layouts import Layout, choices_at, filled
 from al_lightning.labels.files.rows import SKIP, Known
-from al_lightning.labels.files.tables import Table
 
 _FRACTION = re.compile(r"\s*(?:[01]?[.,][0-9]+|[0-9.,]+(?:e-[0-9]+|\s?%))\s*", re.IGNORECASE)
 _MOST_COLUMNS = 50
 
 
-def without_header(table: Table, known: Known) -> Layout | None:
-    rows = [cells for cells in table.head if "".join(cells).strip()]
+def without_header(grid: Grid, known: Known) -> Layout | None:
+    rows = [cells for cells in grid.head if "".join(cells).strip()]
     width = max(map(len, rows), default=0)
     if width > _MOST_COLUMNS or not rows:
         return None
-    width = min(width, table.widest)
+    width = min(width, grid.widest)
     contents = [filled(rows, column) for column in range(width)]
 
     def is_answer(cell: str) -> bool:

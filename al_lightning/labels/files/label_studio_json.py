@@ -6,12 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from al_lightning.inputs.sheets.decoding import TextFile, as_text
+from al_lightning.inputs.sheets.faults import BadFile, shortened
+from al_lightning.inputs.sheets.json_list import items_in
 from al_lightning.labels.files import columns
-from al_lightning.labels.files.decoding import TextFile, as_text
-from al_lightning.labels.files.faults import BadFile, shortened
 from al_lightning.labels.files.fields import choices_in, label_studio_user, text_of, utc_time
 from al_lightning.labels.files.flat_rows import RowMaker, row_maker
-from al_lightning.labels.files.json_list import items_in
 from al_lightning.labels.files.rows import LabelFile, Row, outcome_of
 
 Record = dict[str, Any]

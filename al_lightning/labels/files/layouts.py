@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from al_lightning.inputs.sheets.faults import BadPart
+from al_lightning.inputs.sheets.grids import Grid
+from al_lightning.inputs.sheets.limits import MOST_ROWS_TO_HEADER
 from al_lightning.labels.files import columns
-from al_lightning.labels.files.faults import BadPart
 from al_lightning.labels.files.fields import choices_in
-from al_lightning.labels.files.limits import MOST_ROWS_TO_HEADER
 from al_lightning.labels.files.rows import Known
-from al_lightning.labels.files.tables import Table
 
 
 class Layout(NamedTuple):
@@ -21,13 +21,13 @@ class Layout(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def with_label_column(table: Table, known: Known) -> Layout | None:
+def with_label_column(grid: Grid, known: Known) -> Layout | None:
     """Under the first row that names an id and a label column. `suggestion` is never read."""
-    for number, header in possible_headers(table):
+    for number, header in possible_headers(grid):
         if labels := [name for name in columns.LABELS if name in header]:
             if len(labels) > 1:
                 raise BadPart(f"either of the columns {' and '.join(labels)} could hold the labels")
-            sample = sample_column(header, table.head[number:], known)
+            sample = sample_column(header, grid.head[number:], known)
             return Layout(header, number, sample, choices_at(only_column(header, labels[0])))
     return None
 
@@ -36,11 +36,11 @@ def choices_at(column: int) -> Callable[[list[str]], tuple[str, ...]]:
     return lambda cells: choices_in(cells[column])
 
 
-def possible_headers(table: Table) -> Iterator[tuple[int, list[str]]]:
+def possible_headers(grid: Grid) -> Iterator[tuple[int, list[str]]]:
     """The number and the names of each row that names an id column."""
-    for number, cells in enumerate(table.head[:MOST_ROWS_TO_HEADER], 1):
+    for number, cells in enumerate(grid.head[:MOST_ROWS_TO_HEADER], 1):
         header = [columns.column_name(cell) for cell in cells]
-        if not any(header[table.widest :]) and not set(header).isdisjoint(columns.IDS):
+        if not any(header[grid.widest :]) and not set(header).isdisjoint(columns.IDS):
             yield number, header
 
 

@@ -2,11 +2,11 @@
 
 from functools import lru_cache
 
+from al_lightning.inputs.sheets.faults import BadPart, shortened
+from al_lightning.inputs.sheets.grids import Grid
 from al_lightning.labels.files import columns
-from al_lightning.labels.files.faults import BadPart, shortened
 from al_lightning.labels.files.layouts import Layout, filled, possible_headers, sample_column
 from al_lightning.labels.files.rows import Known
-from al_lightning.labels.files.tables import Table
 
 _YES = {"true", "x", "yes", "y", "✓", "✔"}
 _NO = {"false", "", "no", "n"}
@@ -15,9 +15,9 @@ _NO_CLASSES = {"", "unlabeled", *columns.IDS, *columns.AUTHORS, *columns.OURS}
 _UNLABELED_NOTE = "The column Unlabeled is no class, so a mark in it gives no label."
 
 
-def with_class_columns(table: Table, known: Known) -> Layout | None:
-    for number, header in possible_headers(table):
-        names, body = [cell.strip() for cell in table.head[number - 1]], table.head[number:]
+def with_class_columns(grid: Grid, known: Known) -> Layout | None:
+    for number, header in possible_headers(grid):
+        names, body = [cell.strip() for cell in grid.head[number - 1]], grid.head[number:]
         classes = {n for n, name in enumerate(names) if name and known.is_class(name)}
         others = {name for n, name in enumerate(header) if n not in classes}
         if not classes or not others.isdisjoint(columns.MODEL_OUTPUT):

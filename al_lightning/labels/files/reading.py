@@ -1,23 +1,21 @@
 """Choosing a file's reader, and holding every reader to the same limits and messages."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from al_lightning.core.files import check_size
-from al_lightning.labels.files.class_folders import read_class_folders
-from al_lightning.labels.files.faults import BadFile, BadPart, OverLimit, shortened
-from al_lightning.labels.files.label_studio_json import read_label_studio
-from al_lightning.labels.files.limits import (
+from al_lightning.inputs.sheets.archives import starts_as_workbook
+from al_lightning.inputs.sheets.faults import BadFile, BadPart, OverLimit, naming, shortened
+from al_lightning.inputs.sheets.limits import (
     MOST_BYTES,
     MOST_ID_CHARACTERS,
     MOST_NAME_CHARACTERS,
     MOST_ROWS,
 )
+from al_lightning.labels.files.class_folders import read_class_folders
+from al_lightning.labels.files.label_studio_json import read_label_studio
 from al_lightning.labels.files.rows import Known, LabelFile, Row
 from al_lightning.labels.files.sheets import NoHeader, read_text_sheet, read_workbook
-
-_WORKBOOK_STARTS = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
 
 
 def read_labels(path: Path, known: Known, encoding: str | None = None) -> LabelFile:
@@ -29,7 +27,7 @@ def read_labels(path: Path, known: Known, encoding: str | None = None) -> LabelF
         if not path.is_file():
             raise FileNotFoundError(f"There is no file {path}.")
         check_size(path, MOST_BYTES)
-    with _naming(path):
+    with naming(path):
         found = _read(path, known, encoding)
     return found._replace(rows=_within_limits(path, found.rows))
 
@@ -44,7 +42,7 @@ def _read(path: Path, known: Known, encoding: str | None) -> LabelFile:
             from al_lightning.labels.files.cvat import read_cvat
 
             return read_cvat(path)
-        case ".xls" if not _starts_as_workbook(path):
+        case ".xls" if not starts_as_workbook(path):
             try:  # many programs give delimited text this extension, so that Excel opens it
                 return read_text_sheet(path, known, encoding)
             except NoHeader:
@@ -55,13 +53,8 @@ def _read(path: Path, known: Known, encoding: str | None) -> LabelFile:
             return read_text_sheet(path, known, encoding)
 
 
-def _starts_as_workbook(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) in _WORKBOOK_STARTS
-
-
 def _within_limits(path: Path, rows: Iterator[Row]) -> Iterator[Row]:
-    with _naming(path):
+    with naming(path):
         for count, row in enumerate(rows, 1):
             if count > MOST_ROWS:
                 raise OverLimit(MOST_ROWS, "rows")
@@ -76,15 +69,3 @@ def _within_limits(path: Path, rows: Iterator[Row]) -> Iterator[Row]:
 def _too_long(row: Row, text: str, most: int) -> BadPart:
     start = shortened(text, 40)
     return BadPart(f"{row.place} has {start!r}, which is over the limit of {most:,} characters")
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except BadFile as fault:
-        raise ValueError(fault.about(path)) from None
-    except UnicodeError as error:  # UTF-16 insists on its byte-order mark
-        raise ValueError(f"{path} cannot be read in this encoding: {shortened(error)}.") from None
-    except MemoryError:
-        raise ValueError(f"{path} needs more memory than there is. Split it up.") from None

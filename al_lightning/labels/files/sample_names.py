@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from al_lightning.core.text import brief, loosen
+from al_lightning.inputs.sheets.faults import shortened
 from al_lightning.labels.files.addresses import as_uploaded, paths_in, upload_in
-from al_lightning.labels.files.faults import shortened
 from al_lightning.labels.files.path_index import (
     WHOLE,
     PathIndex,

@@ -6,15 +6,15 @@ from itertools import islice
 from pathlib import Path
 
 from al_lightning.core.text import brief
+from al_lightning.inputs.sheets.decoding import as_text
+from al_lightning.inputs.sheets.faults import BadFile, BadPart, shortened
+from al_lightning.inputs.sheets.grids import Grid, check_length, grids_in
 from al_lightning.labels.files import columns
-from al_lightning.labels.files.decoding import as_text
-from al_lightning.labels.files.faults import BadFile, BadPart, shortened
 from al_lightning.labels.files.flat_rows import row_maker
 from al_lightning.labels.files.headerless import without_header
 from al_lightning.labels.files.layouts import Layout, with_label_column
 from al_lightning.labels.files.one_hot import with_class_columns
 from al_lightning.labels.files.rows import Known, LabelFile, Row
-from al_lightning.labels.files.tables import Table, check_length, tables_in
 
 _LAYOUTS = (with_label_column, with_class_columns, without_header)
 
@@ -29,45 +29,45 @@ class NoHeader(BadFile):
 
 def read_text_sheet(path: Path, known: Known, encoding: str | None) -> LabelFile:
     text = as_text(path, encoding)
-    tables = tables_in(text)
+    grids = grids_in(text)
     for find in _LAYOUTS:
-        for table in tables:
-            if layout := find(table, known):
-                check_length(text, table)
-                return _label_file(path, table, layout, [], text.unusual_encoding)
+        for grid in grids:
+            if layout := find(grid, known):
+                check_length(text, grid)
+                return _label_file(path, grid, layout, [], text.unusual_encoding)
     raise NoHeader(text.unusual_encoding)
 
 
 def read_workbook(path: Path, known: Known) -> LabelFile:
-    from al_lightning.labels.files.workbooks import worksheets
+    from al_lightning.inputs.sheets.workbooks import worksheets
 
-    tables = worksheets(path)
+    grids = worksheets(path)
     for find in _LAYOUTS:
-        found = [(table, layout) for table in tables if (layout := find(table, known))]
+        found = [(grid, layout) for grid in grids if (layout := find(grid, known))]
         if len(found) > 1:
             raise BadFile(f"has {len(found)} worksheets with labels. Keep one in each file")
-        for table, layout in found:
-            others = [shortened(other.name) for other in tables if other is not table]
-            note = f"Read the worksheet {shortened(table.name)!r}, and left out {brief(others)}."
-            return _label_file(path, table, layout, [note] if others else [], "")
+        for grid, layout in found:
+            others = [shortened(other.name) for other in grids if other is not grid]
+            note = f"Read the worksheet {shortened(grid.name)!r}, and left out {brief(others)}."
+            return _label_file(path, grid, layout, [note] if others else [], "")
     raise NoHeader
 
 
 def _label_file(
-    path: Path, table: Table, layout: Layout, notes: list[str], encoding: str
+    path: Path, grid: Grid, layout: Layout, notes: list[str], encoding: str
 ) -> LabelFile:
     label_studio = columns.LABEL_STUDIO in layout.header
-    rows = _rows(table, layout, label_studio)
+    rows = _rows(grid, layout, label_studio)
     source = "Label Studio" if label_studio else path.name
     return LabelFile(source, rows, [*notes, *layout.notes], encoding)
 
 
-def _rows(table: Table, layout: Layout, label_studio: bool) -> Iterator[Row]:
+def _rows(grid: Grid, layout: Layout, label_studio: bool) -> Iterator[Row]:
     header, rows_above, sample_column, choices_of, _ = layout
     make_row, width = row_maker(header, label_studio), len(header)
-    names = _names(table.head[rows_above - 1]) if rows_above else []
+    names = _names(grid.head[rows_above - 1]) if rows_above else []
     id_ending = header[sample_column].rpartition("_")[2]
-    with closing(table.rows()) as rows:
+    with closing(grid.rows()) as rows:
         for number, cells in islice(enumerate(rows, 1), rows_above, None):
             if not "".join(cells).strip():
                 continue

@@ -3,10 +3,10 @@
 import zipfile
 from collections import defaultdict
 
-from al_lightning.labels.files.faults import OverLimit
-from al_lightning.labels.files.limits import MOST_COLUMNS, MOST_ODS_ROWS
-from al_lightning.labels.files.merged_cells import Merge
-from al_lightning.labels.files.xml_tags import tags_in
+from al_lightning.inputs.sheets.faults import OverLimit
+from al_lightning.inputs.sheets.limits import MOST_COLUMNS, MOST_ODS_ROWS
+from al_lightning.inputs.sheets.merged_cells import Merge
+from al_lightning.inputs.sheets.xml_tags import tags_in
 
 _CELLS = ("table:table-cell", "table:covered-table-cell")
 

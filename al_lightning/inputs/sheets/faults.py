@@ -1,5 +1,7 @@
-"""What is wrong with a file. The readers say what, and `read_labels` adds which file."""
+"""What is wrong with a file. The readers say what, and `naming` adds which file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -26,3 +28,15 @@ def shortened(text: object, most: int = 200) -> str:
     """Something from a file, fit for a message of one line."""
     whole = str(text)
     return " ".join(whole[:most].splitlines()) + "…" * (len(whole) > most)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BadFile as fault:
+        raise ValueError(fault.about(path)) from None
+    except UnicodeError as error:  # UTF-16 insists on its byte-order mark
+        raise ValueError(f"{path} cannot be read in this encoding: {shortened(error)}.") from None
+    except MemoryError:
+        raise ValueError(f"{path} needs more memory than there is. Split it up.") from None

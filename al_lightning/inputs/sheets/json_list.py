@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from al_lightning.labels.files.faults import BadFile, OverLimit, shortened
-from al_lightning.labels.files.limits import MOST_RECORD_CHARACTERS
+from al_lightning.inputs.sheets.faults import BadFile, OverLimit, shortened
+from al_lightning.inputs.sheets.limits import MOST_RECORD_CHARACTERS
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _decode = json.JSONDecoder().raw_decode
@@ -48,7 +48,7 @@ class _Window:
         except json.JSONDecodeError as error:
             cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 20
             if cut_off and self._more_to_read:
-                raise OverLimit(MOST_RECORD_CHARACTERS, "characters in a task") from None
+                raise OverLimit(MOST_RECORD_CHARACTERS, "characters in a record") from None
             self._at = error.pos
             raise self.invalid(error.msg.removesuffix(" at")) from None
         except ValueError as error:  # a number with thousands of digits

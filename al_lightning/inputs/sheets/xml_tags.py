@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 from xml.parsers import expat
 
-from al_lightning.labels.files.faults import BadFile, OverLimit, shortened
-from al_lightning.labels.files.limits import MOST_RECORD_CHARACTERS, MOST_XML_DEPTH
+from al_lightning.inputs.sheets.faults import BadFile, OverLimit, shortened
+from al_lightning.inputs.sheets.limits import MOST_RECORD_CHARACTERS, MOST_XML_DEPTH
 
 _CHUNK = 1 << 18
 

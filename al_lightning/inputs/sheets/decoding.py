@@ -4,7 +4,7 @@ import codecs
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from al_lightning.labels.files.faults import BadFile, shortened
+from al_lightning.inputs.sheets.faults import BadFile, shortened
 
 # What spreadsheets save in. Each further candidate costs the others accuracy on short files.
 _CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "gb18030", "shift_jis_2004")

@@ -10,15 +10,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from al_lightning.labels.files import limits, workbook_process
-from al_lightning.labels.files.archives import check_unpacked_size, open_archive
-from al_lightning.labels.files.decoding import TextFile
-from al_lightning.labels.files.faults import BadFile, OverLimit, shortened
-from al_lightning.labels.files.merged_cells import Merge, filled_down
-from al_lightning.labels.files.ods import merges_in_ods
-from al_lightning.labels.files.tables import Cells, Table, cells_in
+from al_lightning.inputs.sheets import limits, workbook_process
+from al_lightning.inputs.sheets.archives import check_unpacked_size, open_archive
+from al_lightning.inputs.sheets.decoding import TextFile
+from al_lightning.inputs.sheets.faults import BadFile, OverLimit, shortened
+from al_lightning.inputs.sheets.grids import Cells, Grid, cells_in
+from al_lightning.inputs.sheets.merged_cells import Merge, filled_down
+from al_lightning.inputs.sheets.ods import merges_in_ods
 
-_STRAY_CELLS = "Delete any stray cell far from the labels, or save the worksheet as CSV"
+_STRAY_CELLS = "Delete any stray cell far from the others, or save the worksheet as CSV"
 _LIMITS = {
     "rows": (limits.MOST_ROWS, "rows"),
     "cells": (limits.MOST_WORKBOOK_CELLS, f"cells, counting blank ones. {_STRAY_CELLS}"),
@@ -26,7 +26,7 @@ _LIMITS = {
 }
 
 
-def worksheets(path: Path) -> list[Table]:
+def worksheets(path: Path) -> list[Grid]:
     """Those that are not empty."""
     suffix = path.suffix.lower()
     form = f"an {suffix[1:]} workbook"
@@ -38,7 +38,7 @@ def worksheets(path: Path) -> list[Table]:
                 ods_merges = merges_in_ods(archive, form)
     saved = _SavedWorksheets(path, form)
     return [
-        Table(partial(saved.rows, n, ods_merges.get(sheet["name"], sheet["merges"])), sheet["name"])
+        Grid(partial(saved.rows, n, ods_merges.get(sheet["name"], sheet["merges"])), sheet["name"])
         for n, sheet in enumerate(saved.listed)
     ]
 

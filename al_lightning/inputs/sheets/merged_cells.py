@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
-from al_lightning.labels.files.tables import Cells
+from al_lightning.inputs.sheets.grids import Cells
 
 Merge = Sequence[int]
 """Its top row, bottom row and column, counted from 0."""

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from al_lightning.labels.files.faults import BadFile, OverLimit, shortened
-from al_lightning.labels.files.limits import MOST_BYTES
+from al_lightning.inputs.sheets.faults import BadFile, OverLimit, shortened
+from al_lightning.inputs.sheets.limits import MOST_BYTES
 
+_WORKBOOK_STARTS = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, UnicodeError, KeyError)
 
 
@@ -37,3 +38,8 @@ def check_unpacked_size(archive: zipfile.ZipFile) -> None:
                 total += len(chunk)
                 if total > MOST_BYTES:
                     raise OverLimit(MOST_BYTES, "bytes when unpacked")
+
+
+def starts_as_workbook(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in _WORKBOOK_STARTS

@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import islice
 from typing import TextIO
 
-from al_lightning.labels.files.decoding import TextFile
-from al_lightning.labels.files.faults import BadPart, OverLimit
-from al_lightning.labels.files.limits import (
+from al_lightning.inputs.sheets.decoding import TextFile
+from al_lightning.inputs.sheets.faults import BadPart, OverLimit
+from al_lightning.inputs.sheets.limits import (
     MOST_COLUMNS,
     MOST_LINE_CHARACTERS,
     MOST_ROWS,
@@ -22,7 +22,7 @@ _SEPARATORS = ",;\t| "
 _HEAD_ROWS = 200
 
 
-class Table:
+class Grid:
     """A worksheet, or a text under one separator. It can be read more than once."""
 
     def __init__(
@@ -40,21 +40,29 @@ class Table:
         return head
 
 
-def tables_in(text: TextFile) -> list[Table]:
+def grids_in(text: TextFile) -> list[Grid]:
     """The text under each separator in use. Only the right one shows labels."""
 
-    def under(separator: str) -> Table:
+    def under(separator: str) -> Grid:
         # Any title splits at its spaces, so only `name label` counts as separated by them.
-        return Table(
+        return Grid(
             lambda: cells_in(text, separator), widest=2 if separator == " " else MOST_COLUMNS
         )
 
     return [under(separator) for separator in _SEPARATORS]
 
 
-def cells_in(text: TextFile, separator: str = ",", form: str = "CSV") -> Cells:
+def cells_in(text: TextFile, separator: str = ",", form: str = "CSV", quoted: bool = True) -> Cells:
+    # The limit is one for the whole process, so it is never lowered.
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_CHARACTERS))
     with text.open() as file:
-        reader = csv.reader(_lines(file), delimiter=separator, skipinitialspace=True, strict=True)
+        reader = csv.reader(
+            lines_in(file),
+            delimiter=separator,
+            skipinitialspace=True,
+            strict=True,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        )
         try:
             for cells in reader:
                 if len(cells) > MOST_COLUMNS:
@@ -64,7 +72,7 @@ def cells_in(text: TextFile, separator: str = ",", form: str = "CSV") -> Cells:
             raise BadPart(f"line {reader.line_num} cannot be read as {form}: {error}") from None
 
 
-def check_length(text: TextFile, table: Table) -> None:
+def check_length(text: TextFile, grid: Grid) -> None:
     """Refuses too long a sheet at once, and not after millions of its rows were looked up."""
     most = MOST_ROWS + MOST_ROWS_TO_HEADER
     if text.path.stat().st_size <= most:
@@ -73,12 +81,12 @@ def check_length(text: TextFile, table: Table) -> None:
         chunks = iter(lambda: file.read(1 << 20), b"")
         lines = sum(max(chunk.count(b"\n"), chunk.count(b"\r")) for chunk in chunks)
     if lines > most:  # which may yet be few rows, as a cell can span lines
-        with closing(table.rows()) as rows:
+        with closing(grid.rows()) as rows:
             if next(islice(rows, most, None), None) is not None:
                 raise OverLimit(MOST_ROWS, "rows")
 
 
-def _lines(file: TextIO) -> Iterator[str]:
+def lines_in(file: TextIO) -> Iterator[str]:
     while line := file.readline(MOST_LINE_CHARACTERS + 1):
         if len(line) > MOST_LINE_CHARACTERS:
             raise OverLimit(MOST_LINE_CHARACTERS, "characters in a line")

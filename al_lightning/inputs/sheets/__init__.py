@@ -1,0 +1,1 @@
+"""From a file to rows of cells, for tables of samples and for sheets of labels alike."""
