@@ -8,14 +8,14 @@ from pathlib import Path
 class BadFile(ValueError):
     """Worded to follow the file's name: "has no header row"."""
 
-    def about(self, path: Path) -> str:
+    def about(self, path: Path | str) -> str:
         return f"{path} {self}."
 
 
 class BadPart(BadFile):
     """Worded as a sentence of its own: "row 2 has more cells than the header"."""
 
-    def about(self, path: Path) -> str:
+    def about(self, path: Path | str) -> str:
         return f"{path}: {self}."
 
 
@@ -31,7 +31,7 @@ def shortened(text: object, most: int = 200) -> str:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     try:
         yield
     except BadFile as fault:

@@ -1,0 +1,191 @@
+"""A column's kind, and the one spelling of each of its cells."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from al_lightning.core.text import brief
+from al_lightning.inputs.sheets.faults import BadPart, shortened
+from al_lightning.inputs.tables import names
+from al_lightning.inputs.tables.dates import date_in, is_date, orders
+from al_lightning.inputs.tables.numbers import decimal_marks, is_number, number_in
+
+Kind = Literal["text", "number", "date", "category"]
+
+OPAQUE = "\0"
+"""Stands for a value that is neither text nor a number, such as an image or an array."""
+NO_TEXT = frozenset(("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N"))
+_NO_VALUE = frozenset(
+    (
+        *(each.lower() for each in NO_TEXT),
+        *("none", "nat", "n.a.", "?", "-", "--", "–", "—", ".", "inf", "-inf"),
+        *("#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"),
+    )
+)
+_INVISIBLE = re.compile("[\0\u200b\ufeff\ud800-\udfff]")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_SENTENCE_ENDS = tuple(".?!。？！؟।")
+_LOOKED_AT = 2_000
+
+
+class Form(NamedTuple):
+    kind: Kind
+    style: str = ""
+    """A number's decimal mark, or what a date starts with, where the cells have shown it."""
+
+
+class Reading(NamedTuple):
+    form: Form
+    cells: list[str]
+    strays: list[str]
+    """The values that do not fit the kind, and count as gaps."""
+
+
+def tidy(cell: str) -> str:
+    if not cell.isascii() or "\0" in cell:
+        cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell))
+    if "\r" in cell:
+        cell = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return cell.strip()
+
+
+def is_gap(cell: str) -> bool:
+    return len(cell) < 9 and cell.lower() in _NO_VALUE
+
+
+def words_in(text: str) -> float:
+    """Where a script has no spaces, two characters make a word."""
+    text = text[:500]
+    unspaced = 0 if text.isascii() else len(_UNSPACED.findall(text))
+    return max(len(text.split()), unspaced / 2)
+
+
+def ends_a_sentence(text: str) -> bool:
+    return text.endswith(_SENTENCE_ENDS) and words_in(text) > 1
+
+
+class Column:
+    """`written` has its cells, without spaces at their ends."""
+
+    def __init__(self, name: str, written: list[str]) -> None:
+        self.name, self.written = name, written
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """How often each value occurs, apart from gaps."""
+        counts = Counter(self.written)
+        for gap in list(filter(is_gap, counts)):
+            del counts[gap]
+        return counts
+
+    @cached_property
+    def filled(self) -> int:
+        return self.counts.total()
+
+    @cached_property
+    def some(self) -> list[str]:
+        """Distinct values from all over the column."""
+        return list(islice(self.counts, 0, None, 1 + len(self.counts) // _LOOKED_AT))
+
+    def share(self, fits: Callable[[str], object]) -> float:
+        """About how many of the filled cells fit, from 0 to 1."""
+        fitting = sum(self.counts[value] for value in self.some if fits(value))
+        return fitting / max(1, sum(self.counts[value] for value in self.some))
+
+    @cached_property
+    def kind(self) -> Kind:
+        # In a short column, one stray value is a large share.
+        enough = min(0.9, max(0.7, 1 - 1.5 / max(1, self.filled)))
+        if self.share(is_number) >= enough:
+            return "number"
+        if self.share(is_date) >= enough:
+            return "date"
+        return "text" if self.some and self._is_free_text() else "category"
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        return decimal_marks(self.counts) if self.kind == "number" else set()
+
+    def _is_free_text(self) -> bool:
+        words = sum(map(words_in, self.some)) / len(self.some)
+        varied = len(self.counts) / self.filled
+        if names.plain(self.name) in names.TEXTS:
+            return words >= 2 or varied > 0.5
+        if words >= 6 or 2 * sum(map(ends_a_sentence, self.some)) > len(self.some):
+            return True
+        if len(self.counts) > 100:
+            return words >= 3.5 or varied > 0.5
+        return words >= 3 and varied > 0.5
+
+    def read(self, form: Form, usual_decimal: Callable[[], str]) -> Reading:
+        """`usual_decimal` gives the rest of the table's mark, "" if none, or "?" if in doubt."""
+        if form.kind == "text":
+            return Reading(form, ["" if cell in NO_TEXT else cell for cell in self.written], [])
+        spelt: dict[str, str | None]
+        if form.kind == "number":
+            form = form._replace(style=self._decimal(form.style, usual_decimal))
+            spelt = {value: number_in(value, form.style or ".") for value in self.counts}
+        elif form.kind == "date":
+            form = form._replace(style=self._first(form.style))
+            spelt = {value: date_in(value, form.style) for value in self.counts}
+        else:
+            spelt = {value: _category(value) for value in self.counts}
+            if "+" in spelt:
+                spelt["-"] = "-"
+        strays = [value for value, cell in spelt.items() if cell is None]
+        if 2 * sum(self.counts[value] for value in strays) > self.filled:
+            shown = brief([shortened(each, 40) for each in strays[:3]])
+            raise BadPart(f"the column {self.name!r} should hold {form.kind}s, but has {shown}")
+        # Where a cell is spelt right already, the column holds one string and not two.
+        same = {value: value if cell == value else cell for value, cell in spelt.items()}
+        return Reading(form, [same.get(cell) or "" for cell in self.written], strays)
+
+    def _decimal(self, before: str, usual_decimal: Callable[[], str]) -> str:
+        proven = self.decimal_marks if self.kind == "number" else decimal_marks(self.counts)
+        if len(proven) == 1:
+            return next(iter(proven))
+        if proven:
+            raise self._unclear(
+                next(value for value in self.counts if decimal_marks([value]) == {","}),
+                "but other numbers there have a decimal point. Write them all in one way",
+            )
+        marked = [v for v in self.counts if ("," in v or "." in v) and is_number(v)]
+        if not marked:
+            return before
+        usual = usual_decimal()
+        if usual in (".", ",") or before:
+            return usual.strip("?") or before
+        # Beside whole numbers such as 950, 1,234 has no fraction.
+        if not usual and (len(marked) < len(self.counts) or "," not in "".join(marked)):
+            return "."
+        raise self._unclear(
+            marked[0], "where the mark may set off thousands or decimals. Save it as xlsx"
+        )
+
+    def _first(self, before: str) -> str:
+        proven, open_one = orders(self.counts)
+        if len(proven) == 1:
+            return next(iter(proven))
+        if proven or (open_one and not before):
+            raise self._unclear(
+                open_one or self.some[0],
+                "and its dates do not agree on whether the day or the month comes first"
+                if proven
+                else "where the day or the month may come first",
+                ". Write dates as 2024-12-31",
+            )
+        return before
+
+    def _unclear(self, value: str, *why: str) -> BadPart:
+        return BadPart(
+            f"the column {self.name!r} has {value!r} in its row {self.written.index(value) + 1}, "
+            f"{''.join(why)}, or leave the column out with ignore= or --ignore"
+        )
+
+
+def _category(value: str) -> str:
+    return value.lower() if value.lower() in ("true", "false") else " ".join(value.split())

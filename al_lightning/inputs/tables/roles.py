@@ -1,0 +1,198 @@
+"""Which column identifies, which holds labels, and which are learned from."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from al_lightning.core.text import brief
+from al_lightning.inputs.sheets.faults import BadFile, BadPart
+from al_lightning.inputs.tables import names
+from al_lightning.inputs.tables.columns import OPAQUE, Column, Form
+from al_lightning.inputs.tables.contents import Contents
+from al_lightning.inputs.tables.identifiers import find_id_column, holds_addresses, is_identifier
+from al_lightning.inputs.tables.label_column import find_label_column, plain_label_column, repeats
+from al_lightning.inputs.tables.marks import digest
+
+_ADDRESSES, _IGNORED, _NEW = "paths or URLs, not text", "as asked", "new since the project began"
+_WITNESSES = 8
+
+
+class Choices(NamedTuple):
+    """What the user said about a table. None means that nothing was said.
+
+    Attributes:
+        id_column: the column that names each sample, or "" if there is none.
+        label_column: the column with the labels so far, or "" if there is none.
+        columns: the columns to learn from.
+        ignore: the columns not to learn from.
+        encoding: of a text file, if it is not to be detected.
+    """
+
+    id_column: str | None = None
+    label_column: str | None = None
+    columns: Sequence[str] | None = None
+    ignore: Sequence[str] | None = None
+    encoding: str | None = None
+
+
+class Roles(NamedTuple):
+    id_column: str | None
+    label_column: str | None
+    forms: dict[str, Form]
+    """Of the columns to learn from."""
+    left_out: dict[str, str]
+    """The other columns, and why."""
+
+    def settings(self, contents: Contents) -> dict[str, Any]:
+        used = filter(None, (self.id_column, self.label_column, *self.forms))
+        return {
+            **self._asdict(),
+            "forms": {name: list(form) for name, form in self.forms.items()},
+            # By these, a column is known under another name.
+            "witnesses": {
+                name: list(map(digest, contents.columns[name].some[:_WITNESSES])) for name in used
+            },
+        }
+
+
+def recall(contents: Contents, settings: dict[str, Any]) -> Roles:
+    """The former roles of the columns that are still there, under their present names."""
+    now = {old: contents.find(old) for old in (*settings["witnesses"], *settings["left_out"])}
+    for old, witnesses in settings["witnesses"].items():
+        if now[old] is not None:
+            continue
+        new = [each for name, each in contents.columns.items() if name not in now.values()]
+        # Pasted predictions have the values of the label column.
+        new = [each for each in new if names.plain(each.name) not in names.MODEL_OUTPUT]
+        seen = {each.name: len(set(witnesses) & set(map(digest, each.counts))) for each in new}
+        fitting = [name for name, count in seen.items() if 2 * count > len(witnesses)]
+        now[old] = max(fitting, key=seen.__getitem__, default=None)
+        contents.notes.append(
+            f"The column {old!r} is " + (f"now called {now[old]!r}." if now[old] else "gone.")
+        )
+    return Roles(
+        now.get(settings["id_column"]),
+        now.get(settings["label_column"]),
+        {name: Form(*form) for old, form in settings["forms"].items() if (name := now[old])},
+        {name: why for old, why in settings["left_out"].items() if (name := now[old])},
+    )
+
+
+def assign(
+    contents: Contents, classes: Sequence[str], choices: Choices, before: Roles | None
+) -> Roles:
+    wanted, ignored = _listed(contents, choices.columns), _listed(contents, choices.ignore)
+    id_column = choices.id_column and contents.require(choices.id_column)
+    label_column = choices.label_column and contents.require(choices.label_column)
+    said = [*filter(None, (id_column, label_column)), *{*wanted}]
+    if twice := sorted({name for name in said if said.count(name) > 1} | {*wanted} & {*ignored}):
+        raise BadPart(f"the column {twice[0]!r} is given two roles, and can have only one")
+    free = [name for name in contents.columns if name not in (*said, *ignored)]
+    if id_column is None:
+        id_column = before.id_column if before else find_id_column(contents, free)
+        id_column = id_column if id_column in free else None
+    candidates = [contents.columns[name] for name in free if name != id_column]
+    if label_column is None:
+        label_column = _label_column(contents, candidates, classes, before)
+    rest = [c for name, c in contents.columns.items() if name not in (id_column, label_column)]
+    labels = contents.columns.get(label_column or "")
+    unused_labels = plain_label_column(rest, classes) if len(rest) > 1 else []
+    left_out = {}
+    for column in rest:
+        name = column.name
+        if name in ignored or (wanted and name not in wanted):
+            why = _IGNORED
+        elif OPAQUE in column.counts:
+            why = "neither text nor numbers"
+        elif wanted:
+            why = ""
+        elif before and (kept := _as_before(name, before, choices)) is not None:
+            why = kept
+        elif column in unused_labels:
+            why = "holds labels"
+        else:
+            why = _why_not(column, alone=len(rest) == 1)
+        settled = wanted or (
+            before and before.label_column == label_column and name in before.forms
+        )
+        if not why and not settled and labels and len(rest) > 1 and repeats(column, labels):
+            why = "repeats the labels"
+        if why:
+            left_out[name] = why
+    learned = [column for column in rest if column.name not in left_out]
+    if not learned:
+        raise _nothing_left(left_out)
+    forms = {
+        column.name: (before and before.forms.get(column.name)) or _form(column, len(learned) == 1)
+        for column in learned
+    }
+    return Roles(id_column or None, label_column or None, forms, left_out)
+
+
+def _listed(contents: Contents, given: Sequence[str] | None) -> list[str]:
+    return list(map(contents.require, [given] if isinstance(given, str) else given or ()))
+
+
+def _label_column(
+    contents: Contents, candidates: list[Column], classes: Sequence[str], before: Roles | None
+) -> str | None:
+    if before is None:
+        return find_label_column(candidates, classes) if len(contents.columns) > 1 else None
+    if before.label_column is not None:
+        return next((each.name for each in candidates if each.name == before.label_column), None)
+    # A new column of class names may be pasted predictions, so its name has to say so too.
+    new = [
+        each
+        for each in plain_label_column(candidates, classes)
+        if each.name not in before.forms
+        and before.left_out.get(each.name, _NEW) in (_NEW, "empty")
+        and names.plain(each.name) in (*names.LABELS, *names.MAYBE_LABELS)
+    ]
+    return new[0].name if len(new) == 1 else None
+
+
+def _as_before(name: str, before: Roles, choices: Choices) -> str | None:
+    """Why it stays out, "" if it stays in, or None if it is to be judged anew."""
+    if name in before.forms:
+        return ""
+    if name in (before.id_column, before.label_column):
+        return "an identifier" if name == before.id_column else "holds labels"
+    why = before.left_out.get(name, _NEW)
+    return None if why == _IGNORED and choices.ignore is not None else why
+
+
+def _why_not(column: Column, alone: bool) -> str:
+    if holds_addresses(column):
+        return _ADDRESSES
+    if alone:
+        return ""
+    if not column.filled:
+        return "empty"
+    if names.plain(column.name) in (*names.MODEL_OUTPUT, *names.OURS):
+        return "a model's output"
+    if (
+        len(column.counts) == 1
+        and column.filled > 1
+        and column.filled >= 0.95 * len(column.written)
+    ):
+        return "the same in every row"
+    return "an identifier" if is_identifier(column) else ""
+
+
+def _form(column: Column, alone: bool) -> Form:
+    if alone and (column.kind == "category" or names.plain(column.name) == "text"):
+        return Form("text")
+    if column.kind == "number" and names.names_an_id(column.name):
+        return Form("category")
+    return Form(column.kind)
+
+
+def _nothing_left(left_out: dict[str, str]) -> BadFile:
+    reasons = "".join(
+        f"; {name!r} is left out ({why})" for name, why in list(left_out.items())[:20]
+    )
+    if addresses := [name for name, why in left_out.items() if why == _ADDRESSES]:
+        return BadFile(
+            f"has no column to learn from: {brief(addresses)} holds paths or URLs, not text. For "
+            "images, give their folder, and import the table if it has labels"
+        )
+    return BadFile(f"has no column to learn from{reasons}. Name some with columns= or --columns")

@@ -1,0 +1,165 @@
+"""The rows of a table, known by the cells that are learned from."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+from al_lightning.core.catalog import Catalog, SampleId, Sighting, content_key
+from al_lightning.core.text import brief
+from al_lightning.inputs.sheets.faults import BadFile, naming, shortened
+from al_lightning.inputs.tables.columns import NO_TEXT, Column, Kind, tidy
+from al_lightning.inputs.tables.contents import Contents
+from al_lightning.inputs.tables.identifiers import ids_in
+from al_lightning.inputs.tables.label_column import labels_in
+from al_lightning.inputs.tables.marks import Search, marks_of
+from al_lightning.inputs.tables.names import plain
+from al_lightning.inputs.tables.roles import Roles
+from al_lightning.inputs.tables.sources import read_source, title_of
+
+
+class Table(Catalog):
+    """Samples that are texts, or rows of mixed columns. `open_table` makes one.
+
+    Attributes:
+        path: its file, if it came from one.
+        kinds: the columns to learn from, in order.
+        cells: for each of those, a string for each row: "" for a gap, a number that `float`
+            reads, a date in ISO 8601, or text.
+        labels: the filled cells of the label column.
+        notes: sentences for the user, on what was read and what was left out.
+        settings: what `open_table` takes as `remembered`. It can be stored as JSON.
+    """
+
+    def __init__(
+        self, contents: Contents, roles: Roles, classes: Sequence[str], encoding: str | None
+    ) -> None:
+        self.path, self.notes = contents.path, contents.notes
+        self.id_column, self.label_column = roles.id_column, roles.label_column
+        self._ids: Sequence[SampleId] = range(len(contents))
+        if self.id_column is not None:
+            self._ids = ids_in(contents.columns[self.id_column])
+        readings = {name: contents.read(name, form) for name, form in roles.forms.items()}
+        self.kinds: dict[str, Kind] = {name: each.form.kind for name, each in readings.items()}
+        self.cells = {name: each.cells for name, each in readings.items()}
+        self.labels: dict[SampleId, str] = {}
+        if self.label_column is not None:
+            said = labels_in(contents.columns[self.label_column], classes)
+            self.labels = {each: cell for each, cell in zip(self._ids, said, strict=True) if cell}
+        self._forms = {name: each.form for name, each in readings.items()}
+        self.settings: dict[str, Any] = roles._replace(forms=self._forms).settings(contents)
+        self.settings["encoding"] = encoding
+        for name, each in readings.items():
+            if strays := [shortened(value, 40) for value in each.strays]:
+                self.notes.append(
+                    f"In {name!r}, these are no {each.form.kind}s and count as gaps: "
+                    f"{brief(strays)}."
+                )
+        others = [each for name, each in contents.columns.items() if name not in self.cells]
+        self._others = Contents({each.name: Column(each.name, each.written) for each in others})
+        by_name = sorted(self.cells, key=plain)
+        self._in_key = [self.cells[name] for name in by_name]
+        self._key_start = "\0".join(["row", *map(plain, by_name * (len(by_name) > 1)), ""])
+
+    @property
+    def ids(self) -> Sequence[SampleId]:
+        return self._ids
+
+    def rows(self, ids: Iterable[SampleId]) -> list[int]:
+        """Where these samples are in `cells`."""
+        ids = list(ids)
+        found = self._present(ids)
+        if unknown := [each for each in ids if each not in found]:
+            raise ValueError(f"The table has no sample {brief(unknown)}.")
+        return [found[each] for each in ids]
+
+    def fields(self, sample: SampleId) -> dict[str, str]:
+        """What a person is shown of a row."""
+        (row,) = self.rows([sample])
+        return {
+            name: cells[row].replace("T", " ") if self.kinds[name] == "date" else cells[row]
+            for name, cells in self.cells.items()
+        }
+
+    def keys(self, ids: Iterable[SampleId]) -> dict[SampleId, str]:
+        rows = self._present(ids)
+        cells = zip(*(map(each.__getitem__, rows.values()) for each in self._in_key), strict=True)
+        return {each: key for each, key in zip(rows, map(self._key, cells), strict=True) if key}
+
+    def key_of(self, fields: dict[str, str]) -> str | None:
+        """The key of a row with these cells, as another file writes them."""
+        cells = []
+        for name in sorted(self.cells, key=plain):
+            try:
+                column = Column(name, [tidy(fields[name])])
+                cells += column.read(self._forms[name], str).cells
+            except BadFile:
+                return None
+        return self._key(cells)
+
+    def marks(self, ids: Iterable[SampleId]) -> dict[SampleId, str]:
+        rows = {
+            each: row
+            for each, row in self._present(ids).items()
+            if any(cells[row] for cells in self._in_key)
+        }
+        return dict(zip(rows, marks_of(self.cells, list(rows.values())), strict=True))
+
+    def lookalikes(self, lost: Sequence[Sighting], among: int) -> dict[Sighting, SampleId]:
+        def key_at(row: int) -> str | None:
+            return self._key([cells[row] for cells in self._in_key])
+
+        places = self._present(each.id for each in lost)
+        search = Search(
+            [*self.cells, *self._others.columns],
+            self._cells_of,
+            lambda each: places.get(each.id),
+            key_at,
+            stable_ids=self.id_column is not None,
+        )
+        rows = search.rows(lost, self.cells)
+        return {each: self._ids[row] for each, row in rows.items() if key_at(row)}
+
+    def like(self, source: Any) -> "Table":
+        """New samples, read with these columns and kinds. Every row is kept, in order."""
+        expected = {plain(name) for name in self.cells}
+        contents = read_source(source, expected, None, self.settings["encoding"])
+        with naming(title_of(source)):
+            if len(contents.columns) == len(self.cells) == 1:
+                found = dict(zip(self.cells, contents.columns, strict=True))
+            else:
+                found = {name: contents.require(name) for name in self.cells}
+            id_column = self.id_column and contents.find(self.id_column)
+            ids = contents.columns[id_column].written if id_column else []
+            if id_column and "" not in ids and len(set(ids)) == len(ids):
+                found[id_column] = id_column
+            else:
+                id_column = None
+            columns = {n: Column(n, contents.columns[there].written) for n, there in found.items()}
+            contents.columns = contents.columns | columns
+            roles = Roles(id_column, None, self._forms, {})
+            return Table(contents, roles, (), self.settings["encoding"])
+
+    @cached_property
+    def _positions(self) -> dict[SampleId, int]:
+        return {each: row for row, each in enumerate(self._ids)}
+
+    def _present(self, ids: Iterable[SampleId]) -> dict[SampleId, int]:
+        if self.id_column is not None:
+            return {each: self._positions[each] for each in ids if each in self._positions}
+        size = len(self._ids)
+        return {n: int(n) for n in ids if isinstance(n, int | Integral) and 0 <= int(n) < size}
+
+    def _key(self, cells: Sequence[str]) -> str | None:
+        if not any(cells):
+            return None
+        text = self._key_start + " ".join("\0".join(cells).split())
+        return content_key(text.encode(errors="replace"))
+
+    def _cells_of(self, name: str) -> list[str]:
+        if name in self.cells:
+            return self.cells[name]
+        try:
+            return self._others.read(name).cells
+        except BadFile:
+            return ["" if cell in NO_TEXT else cell for cell in self._others.columns[name].written]
