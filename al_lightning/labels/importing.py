@@ -77,7 +77,9 @@ def import_answers(ledger: Database, catalog: Catalog, path: Path, options: Opti
     reading = _Reading(path, ledger, classes)
     reading.new_classes += classes.add(options.new_classes)
     matcher = Matcher(ledger, catalog, file, options.current_names)
-    known = Known(lambda text: reading.class_named(text) is not None, matcher.is_sample)
+    known = Known(
+        lambda text: reading.class_named(text) is not None, matcher.is_sample, matcher.own_columns
+    )
     labels = read_labels(path, known, options.encoding)
     claims = reading.claims(labels, matcher)
     marks = catalog.marks(each.name for each in claims)
@@ -125,7 +127,9 @@ class _Reading:
             for row, match in zip(chunk, matcher(chunk), strict=True):
                 label = self.class_named(row.choices[0]) if row.choices else None
                 if isinstance(match, Unreadable):
-                    self.changes.notes.append(f"{row.sample!r} is left out, as it cannot be read.")
+                    self.changes.notes.append(
+                        f"{row.sample or row.place!r} is left out, as it cannot be read."
+                    )
                     continue
                 if isinstance(match, ValueError) or len(row.choices) > (label is not None):
                     self._note_fault(row, match)
@@ -164,6 +168,7 @@ class _Reading:
     def _class_named(self, text: str) -> str | None:
         # A column of numbers with a blank in it comes out of pandas as 4.0.
         forms = [*spellings(text.strip()), re.sub(r"^(-?\d+)\.0+$", r"\1", text.strip())]
+        forms.append(text.strip().removesuffix("."))
         return next((each for each in forms if self.classes.find(each) is not None), None)
 
     def _note_fault(self, row: Row, match: Match | ValueError) -> None:

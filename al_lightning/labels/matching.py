@@ -8,9 +8,18 @@ from typing import NamedTuple, TypeVar
 
 from al_lightning.core.catalog import Catalog, SampleId, is_place_key
 from al_lightning.inputs.folder import Folder
+from al_lightning.inputs.tables import Table
 from al_lightning.labels import samples
 from al_lightning.labels.database import Database
-from al_lightning.labels.files import Row, SampleNames, SeveralFit, position_in
+from al_lightning.labels.files import (
+    OwnColumns,
+    PlainIds,
+    Row,
+    SampleNames,
+    SeveralFit,
+    position_in,
+    spellings,
+)
 from al_lightning.labels.requests import asked_in, read_requests, was_asked_as
 from al_lightning.labels.samples import Sample
 from al_lightning.labels.sheet_memory import SheetFile
@@ -19,12 +28,12 @@ T = TypeVar("T")
 
 SAY_WHICH = (
     "Answer in the request's own sheet or page, or in an export, which say which sample they mean. "
-    "If the names mean the files as they are now, import with --current-names."
+    "If the names mean the samples as they are now, import with --current-names."
 )
 
 
 class Unreadable(ValueError):
-    """A file in a class folder that is no image."""
+    """A file in a class folder that is no image, or a table's row with nothing in it."""
 
 
 class Match(NamedTuple):
@@ -45,21 +54,29 @@ def name_matcher(
     with ledger.transaction() as db:
         former = [] if present_only else [name for (name,) in db.execute("SELECT name FROM names")]
     folder = catalog.folder or Path(ledger.settings().get("images") or "")
-    names = SampleNames(map(str, {*ids, *former}), folder.name)
+    names: Callable[[str], SampleId]
+    if isinstance(catalog, Table) or not (folder.name or any(map(_is_path, ids))):
+        names = PlainIds([*former, *ids])
+    else:
+        names = SampleNames(map(str, {*ids, *former}), folder.name)
 
     def match(given: str) -> SampleId:
         try:
             return names(given)
         except SeveralFit as several:
-            present = catalog.keys(several.paths)
+            present = catalog.keys(several.ids)
             with ledger.transaction() as db:
-                earlier = samples.ever_named(db, set(several.paths) - present.keys())
+                earlier = samples.ever_named(db, set(several.ids) - present.keys())
             keys = {*present.values(), *(s.key for each in earlier.values() for s in each)}
             if len(keys) > 1:
                 raise
             return next(iter(present or earlier))  # they are all names of one sample
 
     return match
+
+
+def _is_path(sample: SampleId) -> bool:
+    return isinstance(sample, str) and ("/" in sample or Path(sample).suffix[1:].isalpha())
 
 
 class Matcher:
@@ -77,6 +94,12 @@ class Matcher:
         self.current_names = current_names
         self._requests: dict[str, dict[SampleId, Sample]] = {}
 
+    @property
+    def own_columns(self) -> OwnColumns | None:
+        if not isinstance(table := self.catalog, Table):
+            return None
+        return OwnColumns(table.id_column, table.label_column, list(table.kinds), table.left_out)
+
     def is_sample(self, text: str) -> bool:
         try:
             self._name(text)
@@ -87,7 +110,7 @@ class Matcher:
     def __call__(self, rows: list[Row]) -> list[Match | ValueError]:
         if rows and rows[0].file is not None:
             return self._by_content([row.file for row in rows if row.file])
-        names = [_attempt(self._name, row.sample) for row in rows]
+        names = [_attempt(self._name_in, row) for row in rows]
         usable = {name for name in names if not isinstance(name, ValueError)}
         self._present = self.catalog.keys(usable)
         with self.ledger.transaction() as db:
@@ -103,6 +126,16 @@ class Matcher:
     def _places(self) -> dict[str, SampleId]:
         return self.catalog.places()
 
+    def _name_in(self, row: Row) -> SampleId:
+        if not (row.fields and isinstance(self.catalog, Table)):
+            return self._name(row.sample)
+        if not "".join(row.fields).strip():
+            raise Unreadable
+        for fields in (row.fields, [spellings(cell)[0] for cell in row.fields]):
+            if (key := self.catalog.key_of(fields)) in self._places:
+                return self._places[key]
+        raise ValueError(f"no sample has the content of this row, which starts {row.sample!r}")
+
     def _match(self, db: Connection, row: Row, name: SampleId | ValueError) -> Match:
         keyed = None if self.current_names else self._keyed.get(row.key)
         if isinstance(name, ValueError):
@@ -110,6 +143,8 @@ class Matcher:
                 raise name
             return Match(keyed.name, keyed.key)  # a spreadsheet may have mangled the name
         present, earlier = self._present.get(name), self._ever_named.get(name, [])
+        if row.fields and present:
+            return Match(name, present)
         if keyed is not None:
             if keyed.key not in (present, *(each.key for each in earlier)):
                 raise ValueError(
@@ -122,14 +157,18 @@ class Matcher:
                 return Match(name, asked.key)
             if row.key.startswith("k") and not is_place_key(present or "k"):
                 if row.key not in self._places:
+                    kind = "image" if self.catalog.folder else "sample"
                     raise ValueError(
-                        f"the image that was {name!r} for this file is not in the pool"
+                        f"the {kind} that was {name!r} for this file is not in the pool"
                     )
                 return Match(self._places[row.key], row.key)
             if any(each.key != present for each in earlier):
                 return self._among(db, name, present, earlier)
         if present is None:
-            raise ValueError(f"{name!r} is no longer in the folder, or cannot be read")
+            if isinstance(self.catalog, Table) and name in self.catalog:
+                raise Unreadable
+            place = "folder, or cannot be read" if self.catalog.folder else "pool"
+            raise ValueError(f"{name!r} is no longer in the {place}")
         return Match(name, present)
 
     def _among(

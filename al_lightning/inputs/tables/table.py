@@ -1,14 +1,14 @@
 """The rows of a table, known by the cells that are learned from."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Integral
 from typing import Any
 
 from al_lightning.core.catalog import Catalog, SampleId, Sighting, content_key
 from al_lightning.core.text import brief
 from al_lightning.inputs.sheets.faults import BadFile, naming, shortened
-from al_lightning.inputs.tables.columns import NO_TEXT, Column, Kind, tidy
+from al_lightning.inputs.tables.columns import NO_TEXT, Column, Form, Kind, tidy
 from al_lightning.inputs.tables.contents import Contents
 from al_lightning.inputs.tables.identifiers import ids_in
 from al_lightning.inputs.tables.label_column import labels_in
@@ -27,6 +27,7 @@ class Table(Catalog):
         cells: for each of those, a string for each row: "" for a gap, a number that `float`
             reads, a date in ISO 8601, or text.
         labels: the filled cells of the label column.
+        left_out: the columns that have no role.
         notes: sentences for the user, on what was read and what was left out.
         settings: what `open_table` takes as `remembered`. It can be stored as JSON.
     """
@@ -36,6 +37,7 @@ class Table(Catalog):
     ) -> None:
         self.path, self.notes = contents.path, contents.notes
         self.id_column, self.label_column = roles.id_column, roles.label_column
+        self.left_out = list(roles.left_out)
         self._ids: Sequence[SampleId] = range(len(contents))
         if self.id_column is not None:
             self._ids = ids_in(contents.columns[self.id_column])
@@ -57,13 +59,16 @@ class Table(Catalog):
                 )
         others = [each for name, each in contents.columns.items() if name not in self.cells]
         self._others = Contents({each.name: Column(each.name, each.written) for each in others})
-        by_name = sorted(self.cells, key=plain)
+        self._by_name = by_name = sorted(self.cells, key=plain)
         self._in_key = [self.cells[name] for name in by_name]
         self._key_start = "\0".join(["row", *map(plain, by_name * (len(by_name) > 1)), ""])
 
     @property
     def ids(self) -> Sequence[SampleId]:
         return self._ids
+
+    def __contains__(self, sample: SampleId) -> bool:
+        return bool(self._present([sample]))
 
     def rows(self, ids: Iterable[SampleId]) -> list[int]:
         """Where these samples are in `cells`."""
@@ -86,16 +91,13 @@ class Table(Catalog):
         cells = zip(*(map(each.__getitem__, rows.values()) for each in self._in_key), strict=True)
         return {each: key for each, key in zip(rows, map(self._key, cells), strict=True) if key}
 
-    def key_of(self, fields: dict[str, str]) -> str | None:
-        """The key of a row with these cells, as another file writes them."""
-        cells = []
-        for name in sorted(self.cells, key=plain):
-            try:
-                column = Column(name, [tidy(fields[name])])
-                cells += column.read(self._forms[name], str).cells
-            except BadFile:
-                return None
-        return self._key(cells)
+    def key_of(self, fields: Sequence[str]) -> str | None:
+        """The key of a row with these cells, in the order of `kinds`, as any file writes them."""
+        written = dict(zip(self.cells, fields, strict=True))
+        try:
+            return self._key([_spelt(written[name], self._forms[name]) for name in self._by_name])
+        except BadFile:
+            return None
 
     def marks(self, ids: Iterable[SampleId]) -> dict[SampleId, str]:
         rows = {
@@ -163,3 +165,8 @@ class Table(Catalog):
             return self._others.read(name).cells
         except BadFile:
             return ["" if cell in NO_TEXT else cell for cell in self._others.columns[name].written]
+
+
+@lru_cache(4096)
+def _spelt(cell: str, form: Form) -> str:
+    return Column("", [tidy(cell)]).read(form, lambda: "").cells[0]

@@ -1,5 +1,7 @@
 """Label files as people have them: sheets, exports of labeling tools, and class folders."""
 
+from al_lightning.labels.files.own_columns import OwnColumns, field_header
+from al_lightning.labels.files.plain_ids import PlainIds
 from al_lightning.labels.files.reading import read_labels
 from al_lightning.labels.files.rows import SKIP, Known, LabelFile, Row
 from al_lightning.labels.files.sample_names import SampleNames, SeveralFit, position_in
@@ -9,10 +11,13 @@ __all__ = [
     "SKIP",
     "Known",
     "LabelFile",
+    "OwnColumns",
+    "PlainIds",
     "Row",
     "SampleNames",
     "SeveralFit",
     "as_csv",
+    "field_header",
     "position_in",
     "read_labels",
     "spellings",

@@ -28,6 +28,16 @@ OURS = (*REQUESTS, "al_key", "new_class", "suggestion")
 MODEL_OUTPUT = ("prediction", "predicted", "pred", "confidence", "probability", "score")
 LABEL_STUDIO = "annotation_id"
 """Only its flat exports have this column."""
+TIMES = ("labeled_at", "labelled_at")
+LABEL_STUDIO_TIMES = ("updated_at", "created_at")
+MEANINGFUL = frozenset(
+    (
+        *(*IDS, *LABELS, *AUTHORS, *OURS, *MODEL_OUTPUT, *TIMES, *LABEL_STUDIO_TIMES),
+        *(LABEL_STUDIO, "time", "use", "ground_truth"),
+    )
+)
+FIELD = "field "
+"""With a number, it stands for a field of the sample. No column's name has a space."""
 
 _GAPS = re.compile(r"[ -]")
 

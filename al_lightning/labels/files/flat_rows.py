@@ -29,12 +29,12 @@ def row_maker(header: Sequence[str], label_studio: bool) -> RowMaker:
     request, new_class = column(*columns.REQUESTS), column("new_class")
     submitted, ground_truth = column(columns.LABEL_STUDIO), column("ground_truth")
     time = column(
-        "labeled_at",
-        "labelled_at",
-        *(("updated_at", "created_at") if label_studio else ()),
+        *columns.TIMES,
+        *(columns.LABEL_STUDIO_TIMES if label_studio else ()),
         # In a sheet of any other kind, it may be when the photo was taken.
         *(("time",) if author or key or use else ()),
     )
+    fields = field_columns(header)
     person = label_studio_user if label_studio else as_typed
 
     def make(place: str, cells: list[str], sample: str, choices: tuple[str, ...]) -> Row:
@@ -53,6 +53,15 @@ def row_maker(header: Sequence[str], label_studio: bool) -> RowMaker:
             utc_time(time(cells)) if time else "",
             ground_truth(cells).lower() == "true" if ground_truth and label_studio else False,
             use(cells).lower() == "validation" if use else False,
+            fields=tuple(cells[column] for column in fields) if fields else (),
         )
 
     return make
+
+
+def field_columns(header: Sequence[str]) -> list[int]:
+    """Those that say which sample a row means, if no id does."""
+    if "sample_id" in header:
+        return []
+    count = sum(name.startswith(columns.FIELD) for name in header)
+    return [header.index(f"{columns.FIELD}{number}") for number in range(count)]

@@ -16,9 +16,10 @@ _UNLABELED_NOTE = "The column Unlabeled is no class, so a mark in it gives no la
 
 
 def with_class_columns(grid: Grid, known: Known) -> Layout | None:
-    for number, header in possible_headers(grid):
+    for number, header in possible_headers(grid, known):
         names, body = [cell.strip() for cell in grid.head[number - 1]], grid.head[number:]
-        classes = {n for n, name in enumerate(names) if name and known.is_class(name)}
+        fields = {n for n, name in enumerate(header) if name.startswith(columns.FIELD)}
+        classes = {n for n, name in enumerate(names) if name and known.is_class(name)} - fields
         others = {name for n, name in enumerate(header) if n not in classes}
         if not classes or not others.isdisjoint(columns.MODEL_OUTPUT):
             continue
@@ -27,7 +28,7 @@ def with_class_columns(grid: Grid, known: Known) -> Layout | None:
         strangers = {
             n
             for n, name in enumerate(header)
-            if name not in _NO_CLASSES and _holds_marks(filled(body, n))
+            if name not in _NO_CLASSES and n not in fields and _holds_marks(filled(body, n))
         }
         if classes := classes - {sample}:
             # A class may be called `time` or `by` without being read as one.

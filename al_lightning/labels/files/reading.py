@@ -37,7 +37,7 @@ def _read(path: Path, known: Known, encoding: str | None) -> LabelFile:
         return read_class_folders(path, known)
     match path.suffix.lower():
         case ".json":
-            return read_label_studio(path, encoding)
+            return read_label_studio(path, known.own, encoding)
         case ".xml" | ".zip":
             from al_lightning.labels.files.cvat import read_cvat
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from al_lightning.labels.files.own_columns import OwnColumns
+
 SKIP = "(skip)"
 
 Outcome = Literal["labeled", "skipped", "empty", "untouched"]
@@ -34,6 +36,8 @@ class Row(NamedTuple):
     """Whether our export lists the sample as one for measuring."""
     file: Path | None = None
     """In class folders, the image itself."""
+    fields: tuple[str, ...] = ()
+    """The sample's own cells, in a file that gives no id."""
 
 
 class Known(NamedTuple):
@@ -41,6 +45,8 @@ class Known(NamedTuple):
 
     is_class: Callable[[str], bool]
     is_sample: Callable[[str], bool]
+    own: OwnColumns | None = None
+    """If the samples are the rows of a table."""
 
 
 class LabelFile(NamedTuple):

@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from al_lightning.core.catalog import SampleId
 from al_lightning.core.text import brief, loosen
 from al_lightning.inputs.sheets.faults import shortened
 from al_lightning.labels.files.addresses import as_uploaded, paths_in, upload_in
@@ -32,9 +33,9 @@ _SPLITS = {
 
 
 class SeveralFit(ValueError):
-    def __init__(self, given: str, paths: list[str]) -> None:
-        super().__init__(f"{shortened(given)!r} could be any of {brief(sorted(paths))}")
-        self.paths = paths
+    def __init__(self, given: str, ids: Sequence[SampleId]) -> None:
+        super().__init__(f"{shortened(given)!r} could be any of {brief(sorted(ids, key=str))}")
+        self.ids = ids
 
 
 class SampleNames:

@@ -10,7 +10,7 @@ from al_lightning.inputs.sheets.decoding import as_text
 from al_lightning.inputs.sheets.faults import BadFile, BadPart, shortened
 from al_lightning.inputs.sheets.grids import Grid, check_length, grids_in
 from al_lightning.labels.files import columns
-from al_lightning.labels.files.flat_rows import row_maker
+from al_lightning.labels.files.flat_rows import field_columns, row_maker
 from al_lightning.labels.files.headerless import without_header
 from al_lightning.labels.files.layouts import Layout, with_label_column
 from al_lightning.labels.files.one_hot import with_class_columns
@@ -20,9 +20,10 @@ _LAYOUTS = (with_label_column, with_class_columns, without_header)
 
 
 class NoHeader(BadFile):
-    def __init__(self, encoding: str = "") -> None:
+    def __init__(self, known: Known, encoding: str = "") -> None:
         super().__init__(
             "has no header row with the columns sample_id and label"
+            + (f", or with {brief(known.own.fields)} and label" if known.own else "")
             + (f" (its encoding was taken to be {encoding})" if encoding else "")
         )
 
@@ -35,7 +36,7 @@ def read_text_sheet(path: Path, known: Known, encoding: str | None) -> LabelFile
             if layout := find(grid, known):
                 check_length(text, grid)
                 return _label_file(path, grid, layout, [], text.unusual_encoding)
-    raise NoHeader(text.unusual_encoding)
+    raise NoHeader(known, text.unusual_encoding)
 
 
 def read_workbook(path: Path, known: Known) -> LabelFile:
@@ -50,7 +51,7 @@ def read_workbook(path: Path, known: Known) -> LabelFile:
             others = [shortened(other.name) for other in grids if other is not grid]
             note = f"Read the worksheet {shortened(grid.name)!r}, and left out {brief(others)}."
             return _label_file(path, grid, layout, [note] if others else [], "")
-    raise NoHeader
+    raise NoHeader(known)
 
 
 def _label_file(
@@ -65,8 +66,9 @@ def _label_file(
 def _rows(grid: Grid, layout: Layout, label_studio: bool) -> Iterator[Row]:
     header, rows_above, sample_column, choices_of, _ = layout
     make_row, width = row_maker(header, label_studio), len(header)
+    by_content = bool(field_columns(header))
     names = _names(grid.head[rows_above - 1]) if rows_above else []
-    id_ending = header[sample_column].rpartition("_")[2]
+    id_ending = names[sample_column].rpartition("_")[2] if names else ""
     with closing(grid.rows()) as rows:
         for number, cells in islice(enumerate(rows, 1), rows_above, None):
             if not "".join(cells).strip():
@@ -81,6 +83,8 @@ def _rows(grid: Grid, layout: Layout, label_studio: bool) -> Iterator[Row]:
             like_header = names and sample.rstrip().lower().endswith(id_ending)
             if like_header and _names(cells[:width]) == names:  # joined sheets repeat it
                 continue
+            if by_content:
+                sample = shortened(sample, 40)
             try:
                 choices = choices_of(cells)
             except BadPart as fault:
