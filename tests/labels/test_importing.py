@@ -7,7 +7,10 @@ from xml.etree import ElementTree
 import openpyxl
 import pytest
 
+from al_lightning.inputs.tables import Choices, open_table
 from al_lightning.labels import Ledger, label_studio
+from al_lightning.labels.files import as_csv, field_header
+from al_lightning.labels.importing import Options, import_answers
 from al_lightning.labels.requests import Item, Request
 from tests.projects import cli, exported, sheet, squares
 
@@ -235,3 +238,93 @@ def test_class_names_stay_text_in_the_config():
     names = ['nut & "bolt"', "<b>", "$image"]
     choices = ElementTree.fromstring(label_studio.config(names)).iter("Choice")
     assert [each.get("alias") or each.get("value") for each in choices] == names
+
+
+TICKETS = (
+    "code,class,by,text\n"
+    '007,First,ana,"It is late,\nvery late"\n'
+    "Ab,Second,bo,=1+1 is what it cost\n"
+    "aB,First,bo,It came broken in two\n"
+    "C9,Third,ana,I want my money back\n"
+)
+
+
+def table_answers(text, name="answers.csv", source=TICKETS, **choices):
+    Path("tickets.csv").write_text(source)
+    table = open_table("tickets.csv", ["late", "other"], Choices(**choices))
+    ledger = Ledger("tickets.sqlite", create=True)
+    ledger.pool = lambda: table
+    ledger.add_classes("late", "other")
+    Path(name).write_text(text(table) if callable(text) else text)
+    import_answers(ledger, table, Path(name), Options())
+    return {entry.sample: entry.label for entry in ledger.entries() if not entry.by}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sample_id,label\n007,late\nC9,other",
+        "Code,class\n7.0,late\nc9,other",
+        "id,late,other\n7,1,0\nC9,0,1",
+        "7,late\nC9,other",
+        "code,class,by,text,label\n7,First,ana,It is,late\nAb,Second,bo,x,\nC9,Third,ana,I,other",
+        'text,by,class,label\n"It is late, very late",ana,First,late\n'
+        "I want my money back,ana,Third,Other.",
+    ],
+)
+def test_answers_find_the_rows_of_a_table(text):
+    assert table_answers(text, id_column="code") == {"007": "late", "C9": "other"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("code,label\nab,late", "'ab' could be any of 'Ab', 'aB'"),
+        ("code,label\nfolder/C9.jpg,late", "unknown sample"),
+        ("text,by,class,label\nIt is new,ana,First,late", "no sample has the content of this row"),
+        ("code,label,al_key\nC9,late,k123", "the sample that was 'C9'"),
+        ("body,label\nIt is new,late", "or with 'class', 'by', 'text' and label"),
+    ],
+)
+def test_answers_about_a_table_are_never_guessed(text, message):
+    with pytest.raises(ValueError, match=message):
+        table_answers(text, id_column="code")
+
+
+def test_a_text_and_a_label_are_enough():
+    text = "id,text,label\n0,'=1+1 is what it cost,other\n1,I want my money back,late"
+    assert table_answers(text, columns=["text"]) == {1: "other", 3: "late"}
+
+
+def test_ids_that_repeat_are_not_taken_for_positions():
+    source = "sample_id,body,verdict\n1,It is late,\n1,It is broken,\n0,It is wet,"
+    text = source.replace("late,", "late,late")
+    assert table_answers(text, source=source, label_column="verdict") == {0: "late"}
+
+
+def test_integer_ids():
+    source = "id,text\n10,It is late\n0,It is broken"
+    assert table_answers("id,label\n10.0,late\n00,other", source=source) == {10: "late", 0: "other"}
+
+
+def test_a_request_sheet_with_fields_that_have_our_names():
+    def request(table):
+        header = ["sample_id", *map(field_header, table.kinds), "label", "al_key"]
+        cells = ["First", "ana", "long\n" * 6_400]
+        return as_csv(header, [["7", *cells, "late", table.keys(["007"])["007"]]])
+
+    assert table_answers(request, id_column="code") == {"007": "late"}
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        {"data": {"text": "Shown in another way", "sample_id": 3, "al_round": 1}},
+        {"data": {"text": "I want my money back"}},
+        {"id": 1, "annotation_id": 1, "text": "I want my money back", "label": "late"},
+    ],
+)
+def test_label_studio_tasks_with_texts(task):
+    result = [{"type": "choices", "value": {"choices": ["late"]}}]
+    export = json.dumps([task | {"annotations": [{"result": result}]}])
+    assert table_answers(export, "export.json", columns=["text"]) == {3: "late"}

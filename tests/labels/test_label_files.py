@@ -163,7 +163,7 @@ def test_unusable_sheets(text, message):
             st.characters(codec="utf-8", exclude_categories=["Cc", "Cf", "Z", "Cn", "Co"])
             | st.sampled_from("=+-@'\",;"),
             min_size=1,
-        ),
+        ).filter(lambda name: name.lower() != "(skip)"),
         min_size=1,
     )
 )

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from al_lightning.core.text import brief
 from al_lightning.inputs.sheets.faults import BadPart, shortened
 from al_lightning.inputs.tables import names
-from al_lightning.inputs.tables.dates import date_in, is_date, orders
+from al_lightning.inputs.tables.dates import date_in, is_date, is_serial, orders
 from al_lightning.inputs.tables.numbers import decimal_marks, is_number, number_in
 
 Kind = Literal["text", "number", "date", "category"]
@@ -28,6 +28,8 @@ _NO_VALUE = frozenset(
 )
 _INVISIBLE = re.compile("[\0\u200b\ufeff\ud800-\udfff]")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_STRAIGHT = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "…": "..."}
+_CURLED = re.compile(f"[{''.join(_STRAIGHT)}]")
 _SENTENCE_ENDS = tuple(".?!。？！؟।")
 _LOOKED_AT = 2_000
 
@@ -47,10 +49,17 @@ class Reading(NamedTuple):
 
 def tidy(cell: str) -> str:
     if not cell.isascii() or "\0" in cell:
-        cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell))
+        cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell)).replace("\xa0", " ")
     if "\r" in cell:
         cell = cell.replace("\r\n", "\n").replace("\r", "\n")
     return cell.strip()
+
+
+def essence(text: str) -> bytes:
+    """The same for texts that differ only in spacing, or as a word processor curls them."""
+    if not text.isascii():
+        text = _CURLED.sub(lambda found: _STRAIGHT[found[0]], text)
+    return " ".join(text.split()).encode(errors="replace")
 
 
 def is_gap(cell: str) -> bool:
@@ -96,13 +105,16 @@ class Column:
         fitting = sum(self.counts[value] for value in self.some if fits(value))
         return fitting / max(1, sum(self.counts[value] for value in self.some))
 
+    def mostly(self, fits: Callable[[str], object]) -> bool:
+        # In a short column, one stray value is a large share.
+        return self.share(fits) >= min(0.9, max(0.7, 1 - 1.5 / max(1, self.filled)))
+
     @cached_property
     def kind(self) -> Kind:
-        # In a short column, one stray value is a large share.
-        enough = min(0.9, max(0.7, 1 - 1.5 / max(1, self.filled)))
-        if self.share(is_number) >= enough:
-            return "number"
-        if self.share(is_date) >= enough:
+        if self.mostly(is_number):
+            serial = names.names_a_date(self.name) and self.mostly(is_serial)
+            return "date" if serial else "number"
+        if self.mostly(is_date):
             return "date"
         return "text" if self.some and self._is_free_text() else "category"
 
@@ -121,8 +133,8 @@ class Column:
             return words >= 3.5 or varied > 0.5
         return words >= 3 and varied > 0.5
 
-    def read(self, form: Form, usual_decimal: Callable[[], str]) -> Reading:
-        """`usual_decimal` gives the rest of the table's mark, "" if none, or "?" if in doubt."""
+    def read(self, form: Form, usual_decimal: Callable[[str], str]) -> Reading:
+        """`usual_decimal` gives the table's mark for an unclear number: "" if none, or "?"."""
         if form.kind == "text":
             return Reading(form, ["" if cell in NO_TEXT else cell for cell in self.written], [])
         spelt: dict[str, str | None]
@@ -144,7 +156,7 @@ class Column:
         same = {value: value if cell == value else cell for value, cell in spelt.items()}
         return Reading(form, [same.get(cell) or "" for cell in self.written], strays)
 
-    def _decimal(self, before: str, usual_decimal: Callable[[], str]) -> str:
+    def _decimal(self, before: str, usual_decimal: Callable[[str], str]) -> str:
         proven = self.decimal_marks if self.kind == "number" else decimal_marks(self.counts)
         if len(proven) == 1:
             return next(iter(proven))
@@ -156,7 +168,7 @@ class Column:
         marked = [v for v in self.counts if ("," in v or "." in v) and is_number(v)]
         if not marked:
             return before
-        usual = usual_decimal()
+        usual = usual_decimal(marked[0])
         if usual in (".", ",") or before:
             return usual.strip("?") or before
         # Beside whole numbers such as 950, 1,234 has no fraction.

@@ -43,7 +43,9 @@ class Contents:
         column = self.columns[name]
         return column.read(form or Form(column.kind), self._usual_decimal)
 
-    def _usual_decimal(self) -> str:
+    def _usual_decimal(self, number: str) -> str:
+        if not self.separator and "," not in number:  # it was stored as a number
+            return "."
         marks = {mark for column in self.columns.values() for mark in column.decimal_marks}
         if len(marks) == 1:
             return marks.pop()

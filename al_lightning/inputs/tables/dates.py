@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:n]: m for m, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, len(name))}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ].*)?")
+_SERIAL = re.compile(r"[34][0-9]{4}(\.[0-9]+)?")
 _WRITTEN = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<gap>[-/. 年]) ?"
@@ -18,6 +19,8 @@ _WRITTEN = re.compile(
 
 def date_in(cell: str, first: str) -> str | None:
     """In ISO 8601, or None. `first` is "day" or "month", for dates such as 01/02/2024."""
+    if is_serial(cell):
+        cell = str(datetime(1899, 12, 30) + timedelta(seconds=round(float(cell) * 86_400)))
     if not 6 <= len(cell) <= 50:
         return None
     try:
@@ -30,7 +33,12 @@ def date_in(cell: str, first: str) -> str | None:
 
 
 def is_date(cell: str) -> bool:
-    return bool(date_in(cell, "day") or date_in(cell, "month"))
+    return not is_serial(cell) and bool(date_in(cell, "day") or date_in(cell, "month"))
+
+
+def is_serial(cell: str) -> bool:
+    """Whether it can be a date from 1982 to 2036 as a spreadsheet counts them."""
+    return bool(_SERIAL.fullmatch(cell))
 
 
 def orders(cells: Iterable[str]) -> tuple[set[str], str | None]:

@@ -79,16 +79,36 @@ def start_of(head: Rows, expected: Collection[str]) -> Start:
     return Start(full[0], _has_usual_name(first, expected) or _heads(first, body))
 
 
+def holds_units(body: Rows) -> bool:
+    """Whether the first row has short words above the columns of numbers, and no value."""
+    first = list(map(tidy, body[0])) if len(body) > 3 else []
+    filled = [number for number, cell in enumerate(first) if not is_gap(cell)]
+    if any(
+        _is_value(first[n]) or len(first[n]) > 20 or first[n] in _below(body[1:], n) for n in filled
+    ):
+        return False
+    above_values = sum(_mostly_values(_below(body[1:], number)) for number in filled)
+    return above_values >= min(2, len(filled)) > 0
+
+
+def _below(body: Rows, column: int) -> list[str]:
+    return [row[column] for row in body if column < len(row) and not is_gap(row[column].strip())]
+
+
+def _mostly_values(cells: list[str]) -> bool:
+    return sum(_is_value(cell.strip()) for cell in cells) > 0.8 * len(cells)
+
+
 def _heads(first: list[str], body: Rows) -> bool:
     """Whether a row differs from those below it as names differ from values."""
     if first in ([*map(str, range(len(first)))], ["", *map(str, range(len(first) - 1))]):
         return True
     like_values = False
     for number, cell in enumerate(first):
-        below = [row[number] for row in body if number < len(row) and not is_gap(row[number])]
+        below = _below(body, number)
         if is_gap(cell) or not below:
             continue
-        if sum(map(_is_value, below)) > 0.8 * len(below) and not _is_value(cell):
+        if _mostly_values(below) and not _is_value(cell):
             return True
         like_values = like_values or cell in below or not _are_names([cell])
         if _filled(first) == 1:
@@ -114,7 +134,7 @@ def _has_usual_name(cells: list[str], expected: Collection[str]) -> bool:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith(("# ", "sep=")) and _filled(cells) <= 1
+    return cells[0].startswith(("# ", "sep=", "```")) and _filled(cells) <= 1
 
 
 def _filled(cells: list[str]) -> int:

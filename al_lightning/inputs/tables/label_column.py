@@ -1,6 +1,7 @@
 """Which column holds the labels, and what they say."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -100,13 +101,13 @@ def _fitting(columns: Sequence[Column], classes: Sequence[str]) -> list[Column]:
     return [
         each
         for each in (columns if classes else ())
-        if names.plain(each.name) not in names.MODEL_OUTPUT
-        and each.share(spell) >= min(0.9, max(0.7, 1 - 1.5 / max(1, each.filled)))
+        if names.plain(each.name) not in names.MODEL_OUTPUT and each.mostly(spell)
     ]
 
 
 def _loose(name: str) -> str:
-    return _WHOLE.sub(r"\1", loosen(name)).removesuffix(".").replace("_", "").replace(" ", "")
+    name = loosen(unicodedata.normalize("NFKC", name))
+    return _WHOLE.sub(r"\1", name).removesuffix(".").replace("_", "").replace(" ", "")
 
 
 def _in_doubt(columns: Sequence[Column]) -> BadPart:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 
 from al_lightning.core.catalog import Sighting
+from al_lightning.inputs.tables.columns import essence
 from al_lightning.inputs.tables.names import plain
 
 _NAME, _VALUE = 4, 8
@@ -17,8 +18,7 @@ _PAIR = _NAME + _VALUE
 
 
 def digest(value: str) -> str:
-    spaced = " ".join(value.split()).encode(errors="replace")
-    return urlsafe_b64encode(hashlib.blake2s(spaced, digest_size=6).digest()).decode()
+    return urlsafe_b64encode(hashlib.blake2s(essence(value), digest_size=6).digest()).decode()
 
 
 def marks_of(cells: Mapping[str, list[str]], rows: Sequence[int]) -> list[str]:

@@ -19,6 +19,9 @@ USUAL = frozenset((*IDS, *LABELS, *MAYBE_LABELS, *TEXTS))
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=I[dD]\b)")
 _GAPS = re.compile(r"[ _.-]+")
 _ID = re.compile(r"id_.*|(.*_)?(id|uuid|guid|uid)|(row|item|user|text|doc|sample)id|.*编号")
+_DATE = re.compile(
+    r"(.*_)?(date|datum|day|time|timestamp|at|on|due|dob|created|opened|closed|updated)|date_.*|.*日期"
+)
 _ROW_NUMBER = re.compile(r"#|no|nr|row|idx|index|index_level_0|unnamed:_\d+|column_1|序号")
 
 
@@ -29,6 +32,10 @@ def plain(name: str) -> str:
 
 def names_an_id(name: str) -> bool:
     return bool(_ID.fullmatch(plain(name)))
+
+
+def names_a_date(name: str) -> bool:
+    return bool(_DATE.fullmatch(plain(name)))
 
 
 def names_row_numbers(name: str) -> bool:

@@ -16,6 +16,7 @@ _DIGITS = {
     ",": re.compile(rf"(\d*|{_GROUPED % ('.', '.')})(?:,(\d+))?"),
 }
 _PLAIN = re.compile(r"-?[0-9]{1,30}(\.[0-9]+)?")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
 _MARKS = re.compile(r"\D")
 
 
@@ -23,6 +24,8 @@ def number_in(cell: str, decimal: str) -> str | None:
     """In one spelling for each value, or None. `decimal` is the mark before the fraction."""
     if (simple := _PLAIN.fullmatch(cell)) and (decimal == "." or not simple[1]):
         return _spelt(float(cell))
+    if not cell.isascii() and len(cell) < 60:
+        cell = cell.translate(_FULL_WIDTH)
     if not (found := _DRESSED.fullmatch(cell)):
         return None
     if not (digits := _DIGITS[decimal].fullmatch(found["digits"])):

@@ -13,6 +13,7 @@ from al_lightning.inputs.tables.label_column import find_label_column, plain_lab
 from al_lightning.inputs.tables.marks import digest
 
 _ADDRESSES, _IGNORED, _NEW = "paths or URLs, not text", "as asked", "new since the project began"
+_EMPTY, _CONSTANT = "empty", "the same in every row"
 _WITNESSES = 8
 
 
@@ -47,9 +48,13 @@ class Roles(NamedTuple):
         return {
             **self._asdict(),
             "forms": {name: list(form) for name, form in self.forms.items()},
-            # By these, a column is known under another name.
+            # By its place and a few of its values, a column is known under another name.
             "witnesses": {
-                name: list(map(digest, contents.columns[name].some[:_WITNESSES])) for name in used
+                name: [
+                    list(contents.columns).index(name),
+                    *map(digest, contents.columns[name].some[:_WITNESSES]),
+                ]
+                for name in used
             },
         }
 
@@ -57,15 +62,11 @@ class Roles(NamedTuple):
 def recall(contents: Contents, settings: dict[str, Any]) -> Roles:
     """The former roles of the columns that are still there, under their present names."""
     now = {old: contents.find(old) for old in (*settings["witnesses"], *settings["left_out"])}
-    for old, witnesses in settings["witnesses"].items():
-        if now[old] is not None:
-            continue
+    for old in [name for name in settings["witnesses"] if now[name] is None]:
         new = [each for name, each in contents.columns.items() if name not in now.values()]
         # Pasted predictions have the values of the label column.
-        new = [each for each in new if names.plain(each.name) not in names.MODEL_OUTPUT]
-        seen = {each.name: len(set(witnesses) & set(map(digest, each.counts))) for each in new}
-        fitting = [name for name, count in seen.items() if 2 * count > len(witnesses)]
-        now[old] = max(fitting, key=seen.__getitem__, default=None)
+        if old != settings["label_column"]:
+            now[old] = _renamed(contents, new, *settings["witnesses"][old])
         contents.notes.append(
             f"The column {old!r} is " + (f"now called {now[old]!r}." if now[old] else "gone.")
         )
@@ -75,6 +76,18 @@ def recall(contents: Contents, settings: dict[str, Any]) -> Roles:
         {name: Form(*form) for old, form in settings["forms"].items() if (name := now[old])},
         {name: why for old, why in settings["left_out"].items() if (name := now[old])},
     )
+
+
+def _renamed(contents: Contents, new: list[Column], place: int, *witnesses: str) -> str | None:
+    if len(contents.columns) == len(new) == 1:
+        return new[0].name
+    if len(witnesses) < _WITNESSES:  # other columns may have these few values too
+        new = [each for each in new if list(contents.columns).index(each.name) == place]
+    for column in new:
+        seen = set(witnesses).intersection(map(digest, column.counts))
+        if 2 * len(seen) > len(witnesses) and names.plain(column.name) not in names.MODEL_OUTPUT:
+            return column.name
+    return None
 
 
 def assign(
@@ -105,7 +118,7 @@ def assign(
             why = "neither text nor numbers"
         elif wanted:
             why = ""
-        elif before and (kept := _as_before(name, before, choices)) is not None:
+        elif before and (kept := _as_before(column, before, choices)) is not None:
             why = kept
         elif column in unused_labels:
             why = "holds labels"
@@ -144,19 +157,21 @@ def _label_column(
         each
         for each in plain_label_column(candidates, classes)
         if each.name not in before.forms
-        and before.left_out.get(each.name, _NEW) in (_NEW, "empty")
+        and before.left_out.get(each.name, _NEW) in (_NEW, _EMPTY)
         and names.plain(each.name) in (*names.LABELS, *names.MAYBE_LABELS)
     ]
     return new[0].name if len(new) == 1 else None
 
 
-def _as_before(name: str, before: Roles, choices: Choices) -> str | None:
+def _as_before(column: Column, before: Roles, choices: Choices) -> str | None:
     """Why it stays out, "" if it stays in, or None if it is to be judged anew."""
-    if name in before.forms:
+    if (name := column.name) in before.forms:
         return ""
     if name in (before.id_column, before.label_column):
         return "an identifier" if name == before.id_column else "holds labels"
     why = before.left_out.get(name, _NEW)
+    if why in (_EMPTY, _CONSTANT) and why != _why_not(column, alone=False):
+        return _NEW
     return None if why == _IGNORED and choices.ignore is not None else why
 
 
@@ -166,7 +181,7 @@ def _why_not(column: Column, alone: bool) -> str:
     if alone:
         return ""
     if not column.filled:
-        return "empty"
+        return _EMPTY
     if names.plain(column.name) in (*names.MODEL_OUTPUT, *names.OURS):
         return "a model's output"
     if (
@@ -174,8 +189,10 @@ def _why_not(column: Column, alone: bool) -> str:
         and column.filled > 1
         and column.filled >= 0.95 * len(column.written)
     ):
-        return "the same in every row"
-    return "an identifier" if is_identifier(column) else ""
+        return _CONSTANT
+    if not is_identifier(column):
+        return ""
+    return "an identifier" + ", with repeats or gaps" * (len(column.counts) < len(column.written))
 
 
 def _form(column: Column, alone: bool) -> Form:

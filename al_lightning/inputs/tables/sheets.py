@@ -13,7 +13,7 @@ from al_lightning.inputs.sheets.faults import BadFile, BadPart, shortened
 from al_lightning.inputs.sheets.grids import Cells, Grid, cells_in, check_length, lines_in
 from al_lightning.inputs.tables.columns import is_gap, tidy
 from al_lightning.inputs.tables.contents import Contents, Gathering
-from al_lightning.inputs.tables.headers import Start, separator_of, start_of
+from al_lightning.inputs.tables.headers import Start, holds_units, separator_of, start_of
 from al_lightning.inputs.tables.names import plain
 from al_lightning.inputs.tables.numbers import is_number
 
@@ -67,7 +67,9 @@ def _from_grid(grid: Grid, start: Start) -> Contents:
     with closing(grid.rows()) as rows:
         above = [text for cells in islice(rows, start.row) if (text := " ".join(cells).strip())]
         header = next(rows) if start.is_header else None
-        body, gathering = _Body(rows, start.row + start.is_header, header), Gathering()
+        if units := start.is_header and holds_units(grid.head[start.row + 1 :]):
+            above.append(" ".join(next(rows)).strip())
+        body, gathering = _Body(rows, start.row + start.is_header + units, header), Gathering()
         kept = iter(body)
         while part := list(islice(kept, _PART)):
             gathering.add(list(zip_longest(*part, fillvalue="")))
@@ -77,7 +79,7 @@ def _from_grid(grid: Grid, start: Start) -> Contents:
     contents = gathering.contents(header)
     contents.named = start.is_header
     if around := [shortened(each, 40) for each in above + body.left_out]:
-        contents.notes.append(f"Left out as a title, a total or a footer: {brief(around)}.")
+        contents.notes.append(f"Left out as a title, units, a total or a footer: {brief(around)}.")
     if body.short:
         contents.notes.append(
             f"Rows with fewer cells than the header are taken to end in gaps: {brief(body.short)}."
@@ -99,7 +101,11 @@ class _Body:
         last_name = tidy(self._header[named - 1]).lower() if self._header and named else None
         doubtful: list[tuple[int, list[str]]] = []
         for number, cells in enumerate(self._rows, self._above + 1):
-            if not cells or (len(cells) == 1 and not cells[0].strip() and width > 1):
+            if (
+                not cells
+                or cells == ["```"]
+                or (width > 1 and len(cells) == 1 and not cells[0].strip())
+            ):
                 continue
             if not width:
                 width = len(cells)

@@ -97,7 +97,11 @@ def _read_file(
         text = as_text(path, former)
     with text.open() as file:
         start = file.read(4096)
-    if "\0" in start or suffix in SUFFIXES or start.startswith(("%PDF", "<?xml", "<!DOCTYPE")):
+    if (
+        start.count("\0") > 2
+        or suffix in SUFFIXES
+        or start.startswith(("%PDF", "<?xml", "<!DOCTYPE"))
+    ):
         raise BadFile(f"is not a table in {_FORMATS}, or needs another encoding= or --encoding")
     if suffix in (".json", ".jsonl", ".ndjson"):
         contents = frames.from_records(_records(text, listed=start.lstrip().startswith("[")))

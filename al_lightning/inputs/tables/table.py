@@ -8,7 +8,7 @@ from typing import Any
 from al_lightning.core.catalog import Catalog, SampleId, Sighting, content_key
 from al_lightning.core.text import brief
 from al_lightning.inputs.sheets.faults import BadFile, naming, shortened
-from al_lightning.inputs.tables.columns import NO_TEXT, Column, Form, Kind, tidy
+from al_lightning.inputs.tables.columns import NO_TEXT, Column, Form, Kind, essence, tidy
 from al_lightning.inputs.tables.contents import Contents
 from al_lightning.inputs.tables.identifiers import ids_in
 from al_lightning.inputs.tables.label_column import labels_in
@@ -155,8 +155,7 @@ class Table(Catalog):
     def _key(self, cells: Sequence[str]) -> str | None:
         if not any(cells):
             return None
-        text = self._key_start + " ".join("\0".join(cells).split())
-        return content_key(text.encode(errors="replace"))
+        return content_key(essence(self._key_start + "\0".join(cells)))
 
     def _cells_of(self, name: str) -> list[str]:
         if name in self.cells:
@@ -169,4 +168,4 @@ class Table(Catalog):
 
 @lru_cache(4096)
 def _spelt(cell: str, form: Form) -> str:
-    return Column("", [tidy(cell)]).read(form, lambda: "").cells[0]
+    return Column("", [tidy(cell)]).read(form, lambda _: "").cells[0]

@@ -48,7 +48,7 @@ class OwnColumns(NamedTuple):
 
     def _field_columns(self, given: list[str]) -> list[int]:
         """Where the fields are, if they are all there."""
-        found = [_where(given, name) or _where(given, field_header(name)) for name in self.fields]
+        found = [_where(given, field_header(name)) or _where(given, name) for name in self.fields]
         if len(found) == 1 and not found[0]:
             found = [_where(given, "text")]
         return [each[0] for each in found] if all(found) else []
