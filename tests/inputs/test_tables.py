@@ -67,6 +67,7 @@ def test_roles_kinds_and_cells():
         "\n".join(f"{row},," for row in ["Tickets,,,,,,", HEADER, ",,,,,,", *ROWS]),
         f"{CLEAN}\nTotal,,1251.25,1.675,,,",
         "\n".join([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
+        "\n".join([HEADER, *ROWS[:2], "Subtotal,,1254.5,,,,", *ROWS[2:]]),
         "\n".join([HEADER, ",,EUR,%,,,", *ROWS]),
         "\n".join([HEADER, *reversed(ROWS)]),
         "\n".join([f",{HEADER}", *(f"{n},{row}" for n, row in enumerate(ROWS))]),
@@ -155,9 +156,15 @@ def test_one_column_of_texts(name, text):
     assert table.keys(table.ids) == open_table(np.array(TEXTS)).keys(range(3))
 
 
+def test_commas_in_every_line_need_not_separate():
+    texts = ["Hello, my card is lost", "Well, it is late", "Question, where is it"]
+    assert opened("\n".join(texts)).cells == {"text": texts}
+    assert opened("\n".join(["complaint", *texts])).cells == {"complaint": texts}
+
+
 def test_texts_with_stray_quotes_or_of_great_length():
     texts = ["It was fine, really", '"Great" it was not', "word " * 99_999 + "end"]
-    assert opened("\n".join(["text", *texts])).cells == {"text": texts}
+    assert opened("\n".join(["text", f'"{texts[0]}"', *texts[1:]])).cells == {"text": texts}
     tabbed = saved("\n".join(["text\tlabel", *(f"{text}\trefund" for text in texts)]), "a.tsv")
     assert open_table(tabbed).cells == {"text": texts}
 
@@ -181,6 +188,7 @@ def test_empty_rows_keep_their_position_and_copies_share_a_key():
         ("mass;n\n1.234;5\n2.500;7", "'1.234' in its row 1, where the mark"),
         ("image,label\na/1.jpg,refund\nhttps://b.example/2,refund", "paths or URLs, not text"),
         (HEADER, "has no rows"),
+        ("text,intent\nIt is late,shipping\nPay me back,money", "'intent' may hold the labels"),
         ("text\nNA\nNA", "has nothing in 'text'"),
     ],
 )

@@ -1,11 +1,11 @@
 """Rows of cells from delimited text."""
 
 import csv
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import islice
-from typing import TextIO
+from typing import Any, TextIO
 
 from al_lightning.inputs.sheets.decoding import TextFile
 from al_lightning.inputs.sheets.faults import BadPart, OverLimit
@@ -52,17 +52,9 @@ def grids_in(text: TextFile) -> list[Grid]:
     return [under(separator) for separator in _SEPARATORS]
 
 
-def cells_in(text: TextFile, separator: str = ",", form: str = "CSV", quoted: bool = True) -> Cells:
-    # The limit is one for the whole process, so it is never lowered.
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_CHARACTERS))
+def cells_in(text: TextFile, separator: str = ",", form: str = "CSV") -> Cells:
     with text.open() as file:
-        reader = csv.reader(
-            lines_in(file),
-            delimiter=separator,
-            skipinitialspace=True,
-            strict=True,
-            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        )
+        reader = _reader(lines_in(file), separator)
         try:
             for cells in reader:
                 if len(cells) > MOST_COLUMNS:
@@ -70,6 +62,23 @@ def cells_in(text: TextFile, separator: str = ",", form: str = "CSV", quoted: bo
                 yield cells
         except csv.Error as error:
             raise BadPart(f"line {reader.line_num} cannot be read as {form}: {error}") from None
+
+
+def cells_by_line(text: TextFile, separator: str) -> Cells:
+    """Each line is a row. Where its quotes make no sense, they are part of the text."""
+    with text.open() as file:
+        for line in lines_in(file):
+            try:
+                cells = next(_reader([line], separator))
+            except csv.Error:
+                cells = line.rstrip("\r\n").split(separator)
+            yield cells
+
+
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    # The limit is one for the whole process, so it is never lowered.
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_CHARACTERS))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
 def check_length(text: TextFile, grid: Grid) -> None:

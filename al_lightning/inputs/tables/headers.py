@@ -1,12 +1,13 @@
 """Finding the separator of a text, and the row that names the columns."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
 from al_lightning.inputs.sheets.decoding import TextFile
-from al_lightning.inputs.sheets.grids import Grid, cells_in
+from al_lightning.inputs.sheets.grids import Grid, cells_by_line, cells_in
 from al_lightning.inputs.sheets.limits import MOST_ROWS_TO_HEADER
 from al_lightning.inputs.tables import names
 from al_lightning.inputs.tables.columns import ends_a_sentence, is_gap, tidy, words_in
@@ -14,6 +15,9 @@ from al_lightning.inputs.tables.dates import is_date
 from al_lightning.inputs.tables.numbers import is_number
 
 Rows = list[list[str]]
+
+NO_SEPARATOR = "\x1f"
+_TIGHT_COMMA = re.compile(r",(?! |[0-9]{3}\b)|\", |, \"")
 
 
 class Start(NamedTuple):
@@ -27,13 +31,32 @@ def separator_of(text: TextFile, expected: Collection[str], prose: bool) -> str 
     scores = {}
     for separator in "\t;|,":
         head = Grid(partial(cells_in, text, separator)).head
-        if len(head) < 200:  # quotes that make no sense end it early
-            loose = Grid(partial(cells_in, text, separator, quoted=False)).head
-            head = loose if len(head) < 2 else head
+        if len(head) < 2:  # quotes that make no sense end it early
+            head = Grid(partial(cells_by_line, text, separator)).head
         rows = [cells for cells in head if _filled(cells) and not _is_comment(cells)]
+        if separator == "," and _commas_are_punctuation(text, rows, expected):
+            continue
         if score := _score(rows, expected, prose and separator != "\t"):
             scores[separator] = score
     return max(scores, key=scores.__getitem__, default=None)
+
+
+def _commas_are_punctuation(text: TextFile, rows: Rows, expected: Collection[str]) -> bool:
+    """Whether a space follows each, with no sign of columns in names or values."""
+    split = [cells for cells in rows if len(cells) > 1]
+    if not split or (
+        _has_usual_name(split[0], expected) and _are_names(split[0]) and split[0] in rows[:3]
+    ):
+        return False
+    lines = Grid(partial(cells_by_line, text, NO_SEPARATOR)).head
+    if sum(bool(_TIGHT_COMMA.search("".join(line))) for line in lines) > 0.05 * len(lines):
+        return False
+    for column in range(min(map(len, split))):
+        cells = _below(split[1:], column)
+        repeat = len(split) > 0.8 * len(rows) and 2 * len(set(cells)) < len(cells)
+        if repeat or _mostly_values(cells):
+            return False
+    return any(words_in(cell) > 2 for cells in rows for cell in cells)
 
 
 def _score(rows: Rows, expected: Collection[str], prose: bool) -> tuple[float, ...] | None:

@@ -67,7 +67,9 @@ def find_label_column(columns: Sequence[Column], classes: Sequence[str]) -> str 
         spell, fitting = class_speller(classes), _fitting(columns, classes)
         if len(fitting) == 1 and fitting[0] in maybe and len(columns) <= 3:
             return fitting[0].name
-        partly = [each for each in maybe if not each.filled or each.share(spell) > 0]
+        # Beside nothing but texts, it may hold the labels under other names.
+        texts = all(each.kind == "text" for each in columns if each not in maybe)
+        partly = [each for each in maybe if texts or not each.filled or each.share(spell) > 0]
         flags = [each for each in columns if spell(each.name) and len(each.counts) <= 2]
         doubtful = [each for each in columns if each in (*fitting, *partly, *flags)]
         if len(doubtful) == 1 and not doubtful[0].filled:

@@ -66,7 +66,7 @@ class Search:
             groups[tuple(pair[:_NAME] for pair in pairs)][each] = [pair[_NAME:] for pair in pairs]
         # Under the same columns, a row with another key has other content.
         groups.pop(tuple(map(_name_digest, sorted(learned, key=plain))), None)
-        found = {}
+        found: dict[Sighting, int] = {}
         for names, group in groups.items():
             rows = self._find(names, group)
             # Columns that no longer tell the samples apart would merge their labels for good.

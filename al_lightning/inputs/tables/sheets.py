@@ -10,15 +10,27 @@ from pathlib import Path
 from al_lightning.core.text import brief
 from al_lightning.inputs.sheets.decoding import TextFile
 from al_lightning.inputs.sheets.faults import BadFile, BadPart, shortened
-from al_lightning.inputs.sheets.grids import Cells, Grid, cells_in, check_length, lines_in
+from al_lightning.inputs.sheets.grids import (
+    Cells,
+    Grid,
+    cells_by_line,
+    cells_in,
+    check_length,
+    lines_in,
+)
 from al_lightning.inputs.tables.columns import is_gap, tidy
 from al_lightning.inputs.tables.contents import Contents, Gathering
-from al_lightning.inputs.tables.headers import Start, holds_units, separator_of, start_of
+from al_lightning.inputs.tables.headers import (
+    NO_SEPARATOR,
+    Start,
+    holds_units,
+    separator_of,
+    start_of,
+)
 from al_lightning.inputs.tables.names import plain
 from al_lightning.inputs.tables.numbers import is_number
 
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean|合计|总计|合計):?", re.I)
-_NO_SEPARATOR = "\x1f"
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|合计|总计|合計):?", re.I)
 _PART = 500
 """Rows that are still in the processor's cache are turned into columns much faster."""
 
@@ -28,7 +40,7 @@ def from_text(text: TextFile, expected: Collection[str]) -> Contents:
     separator = separator_of(text, expected, prose)
     if separator is None and prose:
         return _from_grid(Grid(partial(_lines, text)), Start(0, False))
-    grid = Grid(partial(cells_in, text, separator or _NO_SEPARATOR))
+    grid = Grid(partial(cells_in, text, separator or NO_SEPARATOR))
     check_length(text, grid)
     try:
         contents = _from_grid(grid, start_of(grid.head, expected))
@@ -36,8 +48,9 @@ def from_text(text: TextFile, expected: Collection[str]) -> Contents:
         # Where no cell needs quotes, texts may start with one: "Great" it was not.
         if separator not in (None, "\t") or any("\n" in "".join(cells) for cells in grid.head):
             raise
-        grid = Grid(partial(cells_in, text, separator or _NO_SEPARATOR, quoted=False))
+        grid = Grid(partial(cells_by_line, text, separator or NO_SEPARATOR))
         contents = _from_grid(grid, start_of(grid.head, expected))
+        contents.notes.append("The file has stray quotes, so each line is taken as one row.")
     contents.separator = separator or ""
     return contents
 
@@ -133,6 +146,9 @@ class _Body:
         self, rows: list[tuple[int, list[str]]], width: int, named: int
     ) -> Iterator[list[str]]:
         for number, cells in rows:
+            if "" in cells and _is_total(cells):
+                self.left_out.append(" ".join(cells).strip())
+                continue
             if len(cells) < named and any(cells):
                 self.short.append(number)
             yield cells + [""] * (width - len(cells))
