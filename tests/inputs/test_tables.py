@@ -72,6 +72,10 @@ def test_roles_kinds_and_cells():
         "\n".join([HEADER, *reversed(ROWS)]),
         "\n".join([f",{HEADER}", *(f"{n},{row}" for n, row in enumerate(ROWS))]),
         CLEAN.replace(",", ", ").replace(",  again", ", again").replace("\n", "\r\n"),
+        CLEAN.replace("Oslo", "ＯＳＬＯ.", 1)
+        .replace("1234.5", "1234.5 kg")
+        .replace(",20,", ",20 kg,")
+        .replace("3.25", "3.25 kg"),
         CLEAN.replace("05,,", "05,N/A,").replace("delivery", " Delivery."),
         CLEAN.replace("1234.5", '"$1,234.50"').replace("-3.25", "(3.25)").replace("0.05", "5%"),
         CLEAN.replace("2024-01-31", "1/31/24").replace("2024-02-01", "2/1/2024 12:00 AM"),
@@ -320,6 +324,13 @@ def test_samples_are_found_after_the_columns_change(rows, choices, order, rememb
     assert after.find(before.sightings(range(10))) == list(range(30))[::order][:10]
 
 
+def test_a_renamed_column_still_tells_shuffled_rows_apart():
+    rows = [{"channel": "abc"[n % 3], "size": n // 3 + 0.5} for n in range(30)]
+    before = open_table(rows)
+    after = open_table(changed(rows, channel="way")[::-1], remembered=before.settings)
+    assert after.find(before.sightings(range(30))) == list(range(30))[::-1]
+
+
 def test_a_label_never_moves_to_other_content():
     rows = records()
     rows[20] = rows[0] | {"price": 99}
@@ -337,4 +348,10 @@ def test_new_samples_are_read_like_the_pool():
     assert new.cells == {"day": ["2024-04-03", ""], "mass": ["1.25", ""], "text": ["New", ""]}
     with pytest.raises(ValueError, match="no column 'day'"):
         table.like(["Only a text"])
+    cities = open_table(
+        [{"city": city, "n": 1.5} for city in ("Oslo", "oslo", "Oslo", "Bern")],
+        choices=Choices(columns=["city", "n"]),
+    )
+    assert cities.cells["city"] == ["Oslo", "Oslo", "Oslo", "Bern"]
+    assert cities.like([{"city": "OSLO", "n": 2}]).cells["city"] == ["Oslo"]
     assert opened("body\nIt is late").like(["7", ""]).cells == {"body": ["7", ""]}

@@ -12,7 +12,7 @@ from al_lightning.core.text import brief
 from al_lightning.inputs.sheets.faults import BadPart, shortened
 from al_lightning.inputs.tables import names
 from al_lightning.inputs.tables.dates import date_in, is_date, is_serial, orders
-from al_lightning.inputs.tables.numbers import decimal_marks, is_number, number_in
+from al_lightning.inputs.tables.numbers import decimal_marks, is_number, number_in, unit_of
 
 Kind = Literal["text", "number", "date", "category"]
 
@@ -46,6 +46,12 @@ class Reading(NamedTuple):
     strays: list[str]
     """The values that do not fit the kind, and count as gaps."""
 
+    def keyed(self) -> list[str]:
+        """The cells as they go into keys, which do not depend on a category's usual spelling."""
+        if self.form.kind != "category":
+            return self.cells
+        return list(map({cell: folded(cell) for cell in set(self.cells)}.__getitem__, self.cells))
+
 
 def tidy(cell: str) -> str:
     if not cell.isascii() or "\0" in cell:
@@ -60,6 +66,12 @@ def essence(text: str) -> bytes:
     if not text.isascii():
         text = _CURLED.sub(lambda found: _STRAIGHT[found[0]], text)
     return " ".join(text.split()).encode(errors="replace")
+
+
+def folded(category: str) -> str:
+    """The same in any letter case or width, and with a stray full stop. Codes keep their case."""
+    text = " ".join(unicodedata.normalize("NFKC", category).split()).removesuffix(".")
+    return text.casefold() if len(text) > 1 else text
 
 
 def is_gap(cell: str) -> bool:
@@ -111,7 +123,7 @@ class Column:
 
     @cached_property
     def kind(self) -> Kind:
-        if self.mostly(is_number):
+        if (self._without_unit or self).mostly(is_number):
             serial = names.names_a_date(self.name) and self.mostly(is_serial)
             return "date" if serial else "number"
         if self.mostly(is_date):
@@ -120,7 +132,17 @@ class Column:
 
     @cached_property
     def decimal_marks(self) -> set[str]:
-        return decimal_marks(self.counts) if self.kind == "number" else set()
+        return (
+            decimal_marks((self._without_unit or self).counts) if self.kind == "number" else set()
+        )
+
+    @cached_property
+    def _without_unit(self) -> "Column | None":
+        """If one unit follows nearly all its numbers."""
+        unit = next(filter(None, map(unit_of, self.some[:5])), "")
+        if not (unit and self.mostly(lambda cell: unit_of(cell) == unit)):
+            return None
+        return Column(self.name, [cell.removesuffix(unit) for cell in self.written])
 
     def _is_free_text(self) -> bool:
         words = sum(map(words_in, self.some)) / len(self.some)
@@ -137,6 +159,8 @@ class Column:
         """`usual_decimal` gives the table's mark for an unclear number: "" if none, or "?"."""
         if form.kind == "text":
             return Reading(form, ["" if cell in NO_TEXT else cell for cell in self.written], [])
+        if form.kind == "number" and self._without_unit:
+            return self._without_unit.read(form, usual_decimal)
         spelt: dict[str, str | None]
         if form.kind == "number":
             form = form._replace(style=self._decimal(form.style, usual_decimal))
@@ -145,7 +169,8 @@ class Column:
             form = form._replace(style=self._first(form.style))
             spelt = {value: date_in(value, form.style) for value in self.counts}
         else:
-            spelt = {value: _category(value) for value in self.counts}
+            usual = {folded(value): value for value, _ in reversed(self.counts.most_common())}
+            spelt = {value: _category(usual[folded(value)]) for value in self.counts}
             if "+" in spelt:
                 spelt["-"] = "-"
         strays = [value for value, cell in spelt.items() if cell is None]
@@ -175,7 +200,9 @@ class Column:
         if not usual and (len(marked) < len(self.counts) or "," not in "".join(marked)):
             return "."
         raise self._unclear(
-            marked[0], "where the mark may set off thousands or decimals. Save it as xlsx"
+            marked[0],
+            "where the mark may set off thousands or decimals. Write the numbers without thousands "
+            "marks or with a fourth decimal",
         )
 
     def _first(self, before: str) -> str:

@@ -23,6 +23,8 @@ class Contents:
     index: str | None = None
     """The column that was a DataFrame's index."""
     separator: str = ""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """The present names of columns that the project knew under others."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())).written) if self.columns else 0
@@ -44,9 +46,9 @@ class Contents:
         return column.read(form or Form(column.kind), self._usual_decimal)
 
     def _usual_decimal(self, number: str) -> str:
-        if not self.separator and "," not in number:  # it was stored as a number
-            return "."
         marks = {mark for column in self.columns.values() for mark in column.decimal_marks}
+        if not self.separator and "," not in number:  # it may have been stored as a number
+            return "?" if "," in marks else "."
         if len(marks) == 1:
             return marks.pop()
         # Semicolons separate cells where commas set off decimals.

@@ -33,7 +33,7 @@ class Search:
     """Looks for rows by the columns that they were known by.
 
     Args:
-        names: of all the table's columns.
+        names: the present name of each column, by that name and by any former one.
         read: gives a column's cells.
         row_of: gives the row that has an id now, if any.
         key_of: gives a row's present key.
@@ -42,13 +42,13 @@ class Search:
 
     def __init__(
         self,
-        names: Iterable[str],
+        names: Mapping[str, str],
         read: Callable[[str], list[str]],
         row_of: Callable[[Sighting], int | None],
         key_of: Callable[[int], str | None],
         stable_ids: bool,
     ) -> None:
-        self._names = {_name_digest(name): name for name in names}
+        self._names = {_name_digest(known_as): name for known_as, name in names.items()}
         self._row_of, self._key_of, self._stable_ids = row_of, key_of, stable_ids
 
         @cache
@@ -75,7 +75,8 @@ class Search:
         return found
 
     def _find(self, names: Sequence[str], lost: dict[Sighting, list[str]]) -> dict[Sighting, int]:
-        spare = [name for short, name in self._names.items() if short not in names]
+        taken = set(map(self._names.get, names))
+        spare = [name for name in self._names.values() if name not in taken]
         shared: dict[int, list[str]] = {}
         for number, short in enumerate(names):
             values = {each: digests[number] for each, digests in lost.items()}

@@ -17,6 +17,7 @@ _DIGITS = {
 }
 _PLAIN = re.compile(r"-?[0-9]{1,30}(\.[0-9]+)?")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
+_UNIT = re.compile(r"[-+−]?[0-9.,]+( [^\W\d][\w/]{0,6}| ?°[CF]?|[kcm]?[gm]|ml|ms|min)")
 _MARKS = re.compile(r"\D")
 
 
@@ -38,6 +39,12 @@ def number_in(cell: str, decimal: str) -> str | None:
 
 def is_number(cell: str) -> bool:
     return number_in(cell, ".") is not None or number_in(cell, ",") is not None
+
+
+def unit_of(cell: str) -> str:
+    """What follows the number in `12 kg`."""
+    found = _UNIT.fullmatch(cell)
+    return found[1] if found else ""
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:

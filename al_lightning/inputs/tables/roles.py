@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from al_lightning.core.text import brief
 from al_lightning.inputs.sheets.faults import BadFile, BadPart
 from al_lightning.inputs.tables import names
-from al_lightning.inputs.tables.columns import OPAQUE, Column, Form
+from al_lightning.inputs.tables.columns import OPAQUE, Column, Form, folded
 from al_lightning.inputs.tables.contents import Contents
 from al_lightning.inputs.tables.identifiers import find_id_column, holds_addresses, is_identifier
 from al_lightning.inputs.tables.label_column import find_label_column, plain_label_column, repeats
@@ -70,6 +70,7 @@ def recall(contents: Contents, settings: dict[str, Any]) -> Roles:
         contents.notes.append(
             f"The column {old!r} is " + (f"now called {now[old]!r}." if now[old] else "gone.")
         )
+    contents.renamed = {old: name for old, name in now.items() if name and name != old}
     return Roles(
         now.get(settings["id_column"]),
         now.get(settings["label_column"]),
@@ -184,11 +185,8 @@ def _why_not(column: Column, alone: bool) -> str:
         return _EMPTY
     if names.plain(column.name) in (*names.MODEL_OUTPUT, *names.OURS):
         return "a model's output"
-    if (
-        len(column.counts) == 1
-        and column.filled > 1
-        and column.filled >= 0.95 * len(column.written)
-    ):
+    same = len(column.counts) < 10 and len(set(map(folded, column.counts))) == 1
+    if same and column.filled >= max(2, 0.95 * len(column.written)):
         return _CONSTANT
     if not is_identifier(column):
         return ""

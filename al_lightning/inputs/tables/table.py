@@ -8,7 +8,7 @@ from typing import Any
 from al_lightning.core.catalog import Catalog, SampleId, Sighting, content_key
 from al_lightning.core.text import brief
 from al_lightning.inputs.sheets.faults import BadFile, naming, shortened
-from al_lightning.inputs.tables.columns import NO_TEXT, Column, Form, Kind, essence, tidy
+from al_lightning.inputs.tables.columns import NO_TEXT, Column, Form, Kind, essence, folded, tidy
 from al_lightning.inputs.tables.contents import Contents
 from al_lightning.inputs.tables.identifiers import ids_in
 from al_lightning.inputs.tables.label_column import labels_in
@@ -59,8 +59,9 @@ class Table(Catalog):
                 )
         others = [each for name, each in contents.columns.items() if name not in self.cells]
         self._others = Contents({each.name: Column(each.name, each.written) for each in others})
-        self._by_name = by_name = sorted(self.cells, key=plain)
-        self._in_key = [self.cells[name] for name in by_name]
+        self._names = {name: name for name in contents.columns} | contents.renamed
+        by_name = sorted(self.cells, key=plain)
+        self._keyed = {name: readings[name].keyed() for name in by_name}
         self._key_start = "\0".join(["row", *map(plain, by_name * (len(by_name) > 1)), ""])
 
     @property
@@ -88,14 +89,16 @@ class Table(Catalog):
 
     def keys(self, ids: Iterable[SampleId]) -> dict[SampleId, str]:
         rows = self._present(ids)
-        cells = zip(*(map(each.__getitem__, rows.values()) for each in self._in_key), strict=True)
+        cells = zip(
+            *(map(each.__getitem__, rows.values()) for each in self._keyed.values()), strict=True
+        )
         return {each: key for each, key in zip(rows, map(self._key, cells), strict=True) if key}
 
     def key_of(self, fields: Sequence[str]) -> str | None:
         """The key of a row with these cells, in the order of `kinds`, as any file writes them."""
         written = dict(zip(self.cells, fields, strict=True))
         try:
-            return self._key([_spelt(written[name], self._forms[name]) for name in self._by_name])
+            return self._key([_spelt(written[name], self._forms[name]) for name in self._keyed])
         except BadFile:
             return None
 
@@ -103,17 +106,17 @@ class Table(Catalog):
         rows = {
             each: row
             for each, row in self._present(ids).items()
-            if any(cells[row] for cells in self._in_key)
+            if any(cells[row] for cells in self._keyed.values())
         }
-        return dict(zip(rows, marks_of(self.cells, list(rows.values())), strict=True))
+        return dict(zip(rows, marks_of(self._keyed, list(rows.values())), strict=True))
 
     def lookalikes(self, lost: Sequence[Sighting], among: int) -> dict[Sighting, SampleId]:
         def key_at(row: int) -> str | None:
-            return self._key([cells[row] for cells in self._in_key])
+            return self._key([cells[row] for cells in self._keyed.values()])
 
         places = self._present(each.id for each in lost)
         search = Search(
-            [*self.cells, *self._others.columns],
+            self._names,
             self._cells_of,
             lambda each: places.get(each.id),
             key_at,
@@ -140,7 +143,11 @@ class Table(Catalog):
             columns = {n: Column(n, contents.columns[there].written) for n, there in found.items()}
             contents.columns = contents.columns | columns
             roles = Roles(id_column, None, self._forms, {})
-            return Table(contents, roles, (), self.settings["encoding"])
+            new = Table(contents, roles, (), self.settings["encoding"])
+        for name in [name for name, kind in self.kinds.items() if kind == "category"]:
+            usual = {folded(cell): cell for cell in set(self.cells[name])}
+            new.cells[name] = list(map(usual.get, new._keyed[name], new.cells[name]))
+        return new
 
     @cached_property
     def _positions(self) -> dict[SampleId, int]:
@@ -158,14 +165,14 @@ class Table(Catalog):
         return content_key(essence(self._key_start + "\0".join(cells)))
 
     def _cells_of(self, name: str) -> list[str]:
-        if name in self.cells:
-            return self.cells[name]
+        if name in self._keyed:
+            return self._keyed[name]
         try:
-            return self._others.read(name).cells
+            return self._others.read(name).keyed()
         except BadFile:
             return ["" if cell in NO_TEXT else cell for cell in self._others.columns[name].written]
 
 
 @lru_cache(4096)
 def _spelt(cell: str, form: Form) -> str:
-    return Column("", [tidy(cell)]).read(form, lambda _: "").cells[0]
+    return Column("", [tidy(cell)]).read(form, lambda _: "").keyed()[0]
