@@ -256,9 +256,9 @@ class SharedRound:
                 guesses = best_classes(logits, [classes.offered(each) for each in ids])
                 suggestions = dict(zip(pool.ids(positions), guesses, strict=True))
 
-            def picture(sample: SampleId) -> Any:
-                return self.source.picture(int(pool.positions([sample])))
+            def preview(sample: SampleId) -> Any:
+                return self.source.preview(int(pool.positions([sample])))
 
-            write_request(self._round, request, people, picture, suggestions)
+            write_request(self._round, request, people, preview, suggestions)
 
         self.on_first(write)

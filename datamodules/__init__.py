@@ -4,6 +4,7 @@ from al_lightning.datamodules.domain_shift import DomainShiftDataModule
 from al_lightning.datamodules.folder import ImageFolderDataModule
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.segmentation import CityscapesDataModule, SegmentationFolderDataModule
+from al_lightning.datamodules.table import TableDataModule
 from al_lightning.datamodules.vision import (
     Caltech101DataModule,
     CIFAR10DataModule,
@@ -23,4 +24,5 @@ __all__ = [
     "PoolDataModule",
     "SVHNDataModule",
     "SegmentationFolderDataModule",
+    "TableDataModule",
 ]

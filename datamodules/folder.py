@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.utils.data import TensorDataset
 
 from al_lightning.core.keywords import Unpack
@@ -20,7 +21,7 @@ from al_lightning.datamodules.options import OptionsWithoutSplits
 from al_lightning.datamodules.pool import PoolDataModule
 from al_lightning.datamodules.splits import Splits
 from al_lightning.inputs.depth import Levels, pool_levels, washed_out, washed_out_notice
-from al_lightning.inputs.images import Fit, check_fit, open_image
+from al_lightning.inputs.images import Fit, check_fit, open_image, try_decoding
 from al_lightning.inputs.listing import Listing, list_images
 from al_lightning.inputs.many_files import read_all, read_changed
 from al_lightning.inputs.split_folders import HELD_OUT, SplitFolders, split_named
@@ -94,6 +95,7 @@ class ImageFolderDataModule(PoolDataModule):
                 )
         self.unreadable: dict[Path, str] = {}
         self.left_out: dict[Path, str] = {}
+        self._paths: dict[str, list[Path]] = {}
 
     def load(self) -> Splits:
         found, classes = self._subfolders, self.given.classes
@@ -114,6 +116,7 @@ class ImageFolderDataModule(PoolDataModule):
             )
         warn_of(self.root, found.doubts())
         train, names = self.images_in(self.root, found.pool, targets)
+        self._paths["pool"] = [self.root / name for name in names]
         others = self._held_out_subfolders(classes)
         for split, folder in self.folders.items():
             images = self.listed(folder)
@@ -124,7 +127,8 @@ class ImageFolderDataModule(PoolDataModule):
                     f"Each image in {folder} must be below a folder named for one of the "
                     f"classes, which are {brief(classes) if classes else 'to be set by classes='}."
                 )
-            others[split], _ = self.images_in(folder, images, targets)
+            others[split], images = self.images_in(folder, images, targets)
+            self._paths[split] = [folder / name for name in images]
         return replace(self.given, train=train, names=names, classes=classes, **others)
 
     @cached_property
@@ -151,7 +155,8 @@ class ImageFolderDataModule(PoolDataModule):
         for split, names in found.held_out.items():
             targets = _class_numbers([*map(found.class_of, names)], classes)
             if targets and split not in self.folders:
-                sets[split], _ = self.images_in(self.root, names, targets)
+                sets[split], names = self.images_in(self.root, names, targets)
+                self._paths[split] = [self.root / name for name in names]
                 continue
             reason = (
                 f"held out, and replaced by {split}="
@@ -171,7 +176,7 @@ class ImageFolderDataModule(PoolDataModule):
         shared = torch.distributed.is_available() and torch.distributed.is_initialized()
         return None if shared else self.cache
 
-    def picture(self, position: int) -> Any:
+    def preview(self, position: int) -> Any:
         path = self.root / str(self.pool.ids(torch.tensor([position]))[0])
         return open_image(path, least=448, levels=self.levels)
 
@@ -185,6 +190,21 @@ class ImageFolderDataModule(PoolDataModule):
         """Any files, prepared as the pool's are."""
         return ImageFiles(paths, targets, self.size, self.levels, self.fit)
 
+    def read_again(self, side: int, split: str, positions: Tensor) -> Iterator[Tensor] | None:
+        """Batches of these images at another size. None if its own serve, or are the user's."""
+        if self.size in (None, (side, side)) or split not in self._paths:
+            return None
+        paths = self._paths[split]
+
+        def decoded(some: Tensor) -> Tensor:
+            names = [str(paths[position]) for position in some.tolist()]
+            pixels, failures = self._decoded(Path(), names, (side, side))
+            if failures:
+                raise OSError(f"Cannot read {brief([*failures.items()], 3)}.")
+            return torch.from_numpy(pixels)
+
+        return map(decoded, positions.split(self.eval_batch_size) if len(positions) else ())
+
     def images_in(
         self, root: Path, names: list[str], targets: list[int] | None
     ) -> tuple[Any, list[str]]:
@@ -193,7 +213,7 @@ class ImageFolderDataModule(PoolDataModule):
             pixels, failures = self._decoded(root, names, size)
         else:
             cache = self.file_cache and self.file_cache / "decodable.sqlite"
-            _, failures = read_changed(root, names, _try_decoding, cache)
+            _, failures = read_changed(root, names, try_decoding, cache)
         self.unreadable.update({root / name: reason for name, reason in failures.items()})
         readable = Listing(names).without(failures)
         if not readable.names:
@@ -229,10 +249,6 @@ class ImageFolderDataModule(PoolDataModule):
 def warn_of(root: Path, notice: str | None) -> None:
     if notice:
         warnings.warn(f"{root}: {notice}", stacklevel=3)
-
-
-def _try_decoding(path: Path) -> str:
-    return open_image(path, (8, 8)).mode
 
 
 def _class_numbers(

@@ -10,6 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from al_lightning.core.catalog import Preview
 from al_lightning.inputs.depth import Levels
 from al_lightning.inputs.images import Fit, as_rgb, open_image
 
@@ -18,10 +19,17 @@ def to_tensor(image: Image.Image) -> Tensor:
     return torch.from_numpy(np.array(image)).permute(2, 0, 1)
 
 
-def as_picture(inputs: Any) -> Image.Image | None:
+def as_preview(inputs: Any) -> Preview:
+    """An input's image, or else its texts."""
+    parts = inputs if isinstance(inputs, Mapping) else {"text": inputs}
+    texts = {str(name): part for name, part in parts.items() if isinstance(part, str)}
+    return _as_picture(inputs) or texts or None
+
+
+def _as_picture(inputs: Any) -> Image.Image | None:
     """An image, or a (C, H, W) tensor stretched to its own range, as RGB."""
     if isinstance(inputs, Mapping):
-        return next(filter(None, map(as_picture, inputs.values())), None)
+        return next(filter(None, map(_as_picture, inputs.values())), None)
     if isinstance(inputs, Tensor) and inputs.ndim == 3 and len(inputs) in (1, 3):
         if inputs.dtype != torch.uint8:
             inputs = (inputs - inputs.min()) / (inputs.max() - inputs.min() + 1e-12) * 255

@@ -21,7 +21,7 @@ from al_lightning.core.task import Multiclass, Task, as_task
 from al_lightning.datamodules.content import innermost
 from al_lightning.datamodules.given import place
 from al_lightning.datamodules.identity import items_of, outline_of
-from al_lightning.datamodules.images import as_picture
+from al_lightning.datamodules.images import as_preview
 from al_lightning.datamodules.layout import mask_key
 from al_lightning.datamodules.loaders import Loaders
 from al_lightning.datamodules.options import HeldOutSets, PoolOptions
@@ -168,7 +168,7 @@ class PoolDataModule(Loaders):
         self._add_given(pool, labels)
         return twin
 
-    def with_samples(self, dataset: Any, names: Sequence[str] | None = None) -> Self:
+    def with_samples(self, dataset: Any, names: Any = None) -> Self:
         """A twin for scoring other samples, which it prepares just as it does its own."""
         twin, splits = copy(self), Splits(dataset, names=names, scored_as_read=True)
         datasets = self._datasets_of(splits)
@@ -247,8 +247,8 @@ class PoolDataModule(Loaders):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "catalog"}
 
-    def picture(self, position: int) -> Any:
-        return as_picture(self.datasets.layout.split(self.datasets.scoring[position])[0])
+    def preview(self, position: int) -> Any:
+        return as_preview(self.datasets.layout.split(self.datasets.scoring[position])[0])
 
     def streams(self) -> tuple[dict[int, Label], Tensor, Tensor]:
         extra = torch.arange(len(self.pool), self.sample_count)

@@ -177,7 +177,7 @@ def test_every_split_is_scaled_by_the_levels_of_the_pool(memory_limit):
     assert data.levels == {"low": 0, "high": 4096}
     images = [splits.train[0], splits.train[1], splits.val[0], splits.extra[0]]
     assert [each[0].unique().item() for each in images] == [250, 64, 64, 2]
-    assert data.picture(1).getpixel((0, 0)) == (64, 64, 64)
+    assert data.preview(1).getpixel((0, 0)) == (64, 64, 64)
 
 
 @pytest.mark.parametrize("options", [{}, {"val": "data/valid"}, {"classes": ["green", "red"]}])

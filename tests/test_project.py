@@ -13,12 +13,12 @@ import torch
 from filelock import FileLock
 from PIL import Image
 
+from al_lightning.inputs.encoders import ImageEncoder
 from al_lightning.labels import Changes, Ledger
 from al_lightning.labels.round import Round
 from al_lightning.labels.validation import Point, verdict
 from al_lightning.ops.geometry import Geometry
 from al_lightning.project import load_classifier
-from al_lightning.project.encoding import Encoder
 from al_lightning.report.suspects import likely_wrong
 from tests.processes import in_process
 from tests.projects import (
@@ -122,15 +122,15 @@ def test_every_label_stays_on_its_image(started, monkeypatch):
     with pytest.raises(SystemExit):
         cli("next")
 
-    encoded, encode = [], Encoder.__call__
+    encoded, encode = [], ImageEncoder._encode
     monkeypatch.setattr(
-        Encoder, "__call__", lambda self, x: (encoded.append(len(x)), encode(self, x))[1]
+        ImageEncoder, "_encode", lambda self, x: (encoded.append(len(x)), encode(self, x))[1]
     )
     said = cli("next", root, "--count", 100)
     assert sum(encoded) == 2
     assert all(
         words in said
-        for words in ("2 unreadable", "1 files are exact copies", "2 labeled images are gone")
+        for words in ("unreadable (2)", "1 files are exact copies", "2 labeled images are gone")
     )
     present = [row for row in rows_of(cli("export")) if row["use"] != "missing"]
     assert [row["label"] == colour_of(row["sample_id"], root) for row in present] == [True] * 4

@@ -6,16 +6,26 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from al_lightning.core.catalog import Catalog
+from al_lightning.inputs.tables import Choices
 from al_lightning.labels import Ledger
 from al_lightning.labels.answers import histories, votes_of
 from al_lightning.labels.files import as_csv
 from al_lightning.labels.importing import Options, import_answers
+from al_lightning.labels.label_column import take_label_column
+from al_lightning.labels.previews import with_fields
 from al_lightning.labels.samples import Sample
 from al_lightning.labels.schema import chunks, unpack
 from al_lightning.labels.summary import summarise
 from al_lightning.labels.votes import votes_that_count
-from al_lightning.labels.whereabouts import catalog_of, check_pool, folder_of, folder_settings
-from al_lightning.project.directory import open_project, start_project
+from al_lightning.labels.whereabouts import (
+    catalog_of,
+    check_pool,
+    folder_catalog,
+    path_of,
+    pool_settings,
+)
+from al_lightning.project.directory import open_project, start_on_table, start_project
 
 _COLUMNS = ("sample_id", "label", "use", "round", "source", "time", "people", "al_key")
 
@@ -30,28 +40,39 @@ def run_import(
     file: Path,
     project: Path,
     classes: list[str],
-    images: Path | None,
+    samples: Path | None,
     by: str | None,
     encoding: str | None,
     current_names: bool,
+    **choices: Any,
 ) -> None:
     if by is not None and not by.strip():
         raise ValueError("--by needs a name.")
-    ledger = start_project(project, classes, images) if images else open_project(project)
-    catalog, options = catalog_of(ledger, images), Options(by, classes, encoding, current_names)
-    if moved := images is not None and images.resolve() != folder_of(ledger):
+    catalog: Catalog
+    if samples is not None and not samples.is_dir():
+        ledger, catalog = start_on_table(project, classes, samples, Choices(**choices))
+    elif any(each is not None for each in choices.values()):
+        raise ValueError("The options that name columns go with --samples and a table.")
+    elif samples is not None:
+        catalog = folder_catalog(ledger := start_project(project, classes, samples), samples)
+    else:
+        catalog = catalog_of(ledger := open_project(project))
+    if samples is not None and samples.resolve() != path_of(ledger):
         check_pool(ledger, catalog)
-    print(import_answers(ledger, catalog, file, options))
-    ledger.update_settings(started=True, **folder_settings(ledger, images) if moved else {})
+    for line in take_label_column(ledger, catalog):  # first, as the file is the later word
+        print(line)
+    print(import_answers(ledger, catalog, file, Options(by, classes, encoding, current_names)))
+    ledger.update_settings(started=True, **pool_settings(ledger, catalog) if samples else {})
 
 
 def run_export(project: Path) -> None:
     ledger = open_project(project)
-    labeled = ledger.samples_in(catalog_of(ledger), "state = 'labeled'")
-    # Of an image that was replaced and its labeled successor, only the latter is listed.
+    labeled = ledger.samples_in(catalog := catalog_of(ledger), "state = 'labeled'")
+    # Of a sample that was replaced and its labeled successor, only the latter is listed.
     names = {each.name for each in labeled if not each.missing}
     listed = [each for each in labeled if not (each.missing and each.name in names)]
-    print_csv(as_csv(_COLUMNS, _rows(ledger, sorted(listed, key=lambda each: each.name))))
+    rows = _rows(ledger, sorted(listed, key=lambda each: (isinstance(each.name, str), each.name)))
+    print_csv(as_csv(*with_fields(_COLUMNS, rows, catalog)))
 
 
 def _rows(ledger: Ledger, labeled: list[Sample]) -> Iterator[tuple[Any, ...]]:
@@ -79,7 +100,7 @@ def _rows(ledger: Ledger, labeled: list[Sample]) -> Iterator[tuple[Any, ...]]:
 def run_status(project: Path) -> None:
     ledger = open_project(project)
     now = summarise(ledger, catalog_of(ledger))
-    print(f"Images:   {folder_of(ledger) or 'not a folder'}")
+    print(f"Samples:  {path_of(ledger) or 'given by a script'}")
     print(f"Requests: {now.requests}, with {now.pending} pending and {now.skipped} skipped")
     print(
         f"Labels:   {now.labels}, with {now.labels - now.training} for validation and "

@@ -6,6 +6,7 @@ from al_lightning.cli.answers import print_csv
 from al_lightning.core.text import brief
 from al_lightning.labels.files import as_csv
 from al_lightning.labels.matching import name_matcher
+from al_lightning.labels.previews import with_fields
 from al_lightning.labels.samples import PENDING
 from al_lightning.labels.summary import summarise
 from al_lightning.project.directory import open_project
@@ -51,7 +52,7 @@ def run_classes(action: str | None, names: list[str], project: Path) -> None:
 
 def run_disputes(project: Path) -> None:
     disputes = (ledger := open_project(project)).disputes()
-    keys = ledger.pool().keys(disputes)
+    keys = (catalog := ledger.pool()).keys(disputes)
     rows = [
         (
             name,
@@ -61,13 +62,16 @@ def run_disputes(project: Path) -> None:
         )
         for name, votes in disputes.items()
     ]
-    print_csv(as_csv(("sample_id", "answers", "label", "al_key"), sorted(rows)))
+    print_csv(
+        as_csv(*with_fields(("sample_id", "answers", "label", "al_key"), sorted(rows), catalog))
+    )
 
 
 def run_pending(project: Path) -> None:
     ledger = open_project(project)
-    rows = [(s.name, "", s.key) for s in ledger.samples_in(ledger.pool(), PENDING) if not s.missing]
-    print_csv(as_csv(("sample_id", "label", "al_key"), sorted(rows)))
+    pending = ledger.samples_in(catalog := ledger.pool(), PENDING)
+    rows = sorted((each.name, "", each.key) for each in pending if not each.missing)
+    print_csv(as_csv(*with_fields(("sample_id", "label", "al_key"), rows, catalog)))
 
 
 def run_settle(sample: str, label: str, project: Path, by: str | None) -> None:

@@ -4,15 +4,17 @@ import shlex
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from al_lightning.cli.answers import print_csv
 from al_lightning.core.files import write_whole
 from al_lightning.labels import Ledger, label_studio, request_files
 from al_lightning.labels.files import as_csv
 from al_lightning.labels.people import SHEET
+from al_lightning.labels.previews import with_fields
 from al_lightning.labels.requests import latest_request
 from al_lightning.labels.summary import summarise
-from al_lightning.labels.whereabouts import folder_of
+from al_lightning.labels.whereabouts import path_of
 from al_lightning.learner import Learner
 from al_lightning.project.directory import hold, open_project, start_project
 
@@ -20,14 +22,14 @@ _MOST_IN_A_REQUEST = 10_000
 
 
 def run_next(
-    images: Path | None,
+    samples: Path | None,
     project: Path,
     classes: list[str],
     count: int | None,
-    encoder: str | None,
     size: int | None,
     validation: float | None,
     more: bool,
+    **options: Any,
 ) -> None:
     if count is not None and not 1 <= count <= _MOST_IN_A_REQUEST:
         raise ValueError(f"--count must be from 1 to {_MOST_IN_A_REQUEST:,}, not {count}.")
@@ -35,11 +37,13 @@ def run_next(
         raise ValueError(f"--validation must be at least 0 and below 1, not {validation}.")
     if size is not None and not 8 <= size <= 1024:
         raise ValueError(f"--size must be from 8 to 1,024, not {size}.")
-    ledger = start_project(project, classes, images) if images else open_project(project)
-    root = _free_pool(ledger, images, project)
+    if samples is None or samples.is_dir():  # a table has to be read before a project can start
+        ledger = start_project(project, classes, samples) if samples else open_project(project)
+        samples = _free_pool(ledger, samples, project)
     learner = Learner(
-        root, classes, project=project, validation=validation, encoder=encoder, size=size, say=print
+        samples, classes, project=project, validation=validation, size=size, say=print, **options
     )
+    ledger, kind = learner.ledger, "image" if samples.is_dir() else "sample"
     with learner.holding(patience=0) as round_:
         ledger.update_settings(count=(count := count or ledger.settings().get("count", 50)))
         with ledger.transaction() as db:
@@ -51,32 +55,36 @@ def run_next(
     if report is not None:
         print(f"Trained on {now.training} labels. {now.advice}\nThe report is {report}")
     if not requested:
-        print("Every image has been labeled or requested.")
+        print(f"Every {kind} has been labeled or requested.")
         return
-    print(f"Request {now.requests} has {requested} images. Label them in one of these ways:")
+    print(f"Request {now.requests} has {requested} {kind}s. Label them in one of these ways:")
     print(f"  in a browser      {project / request_files.PAGE}")
     print(f"  in a spreadsheet  {project / SHEET}")
     print(f"  in Label Studio   {project / request_files.TASKS}, with {request_files.CONFIG}")
-    for line in label_studio.settings(root.resolve()).splitlines():
+    for line in label_studio.settings(samples.resolve()).splitlines() if samples.is_dir() else ():
         print(f"      {line}")
     print(f"Then run: al-lightning import FILE --project {shlex.quote(str(project))}")
     if earlier := now.pending - requested:
         print(
-            f"{earlier} images of earlier requests are still pending. Their files are in "
+            f"{earlier} {kind}s of earlier requests are still pending. Their files are in "
             f"{project / request_files.EARLIER}, and `al-lightning pending` lists them."
         )
 
 
-def run_predict(images: Path | None, project: Path, output: Path | None) -> None:
-    if images is not None and not images.is_dir():
-        raise FileNotFoundError(f"There is no folder {images}.")
-    say = partial(print, file=sys.stderr)
-    learner = Learner(_free_pool(open_project(project), None, project), project=project, say=say)
+def run_predict(samples: Path | None, project: Path, output: Path | None) -> None:
+    if samples is not None and not samples.exists():
+        raise FileNotFoundError(f"There is no file or folder {samples}.")
+    say, pool = partial(print, file=sys.stderr), _free_pool(open_project(project), None, project)
+    if output and output.exists() and any(map(output.samefile, (pool, samples or pool))):
+        raise ValueError(f"{output} holds the samples. Write the predictions to another file.")
+    if samples and samples.is_dir() and not pool.is_dir():
+        raise ValueError(f"The project learns from a table, and {samples} is a folder.")
+    learner = Learner(pool, project=project, say=say)
     with learner.holding(patience=0):
-        guesses = learner.predict_with_ids(images)
+        catalog, guesses = learner.predictions(samples)
     # Not called `label`, so that this file can never be imported as answers.
     header = ("sample_id", "prediction", "confidence")
-    text = as_csv(header, [(name, *guess) for name, guess in guesses])
+    text = as_csv(*with_fields(header, ((name, *guess) for name, guess in guesses), catalog))
     if output is None:
         print_csv(text)
     else:
@@ -84,15 +92,15 @@ def run_predict(images: Path | None, project: Path, output: Path | None) -> None
         say(f"Wrote {len(guesses)} predictions to {output}")
 
 
-def _free_pool(ledger: Ledger, images: Path | None, project: Path) -> Path:
-    """The project's folder of images. These refusals come before the slow start of torch."""
+def _free_pool(ledger: Ledger, samples: Path | None, project: Path) -> Path:
+    """The project's folder or table. These refusals come before the slow start of torch."""
     with hold(ledger, patience=0):
-        root = images or folder_of(ledger)
-    if root is None:
-        raise ValueError(f"The samples of {project} are not a folder of images: run its script.")
-    if not root.is_dir():
+        path = samples or path_of(ledger)
+    if path is None:
+        raise ValueError(f"The samples of {project} are not in a folder or a file: run its script.")
+    if not path.exists():
         raise FileNotFoundError(
-            f"The images are no longer in {root}. Give their new folder: al-lightning next IMAGES "
+            f"The samples are no longer in {path}. Give their new place: al-lightning next SAMPLES "
             f"--project {project}"
         )
-    return root
+    return path

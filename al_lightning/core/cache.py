@@ -44,6 +44,10 @@ class Cache:
             self._use(lambda db: db.executemany("REPLACE INTO vectors VALUES (?, ?)", rows))
         self._unwritten, self._written_at = {}, time.monotonic()
 
+    def clear(self) -> None:
+        self._unwritten = {}
+        self._use(lambda db: db.execute("DELETE FROM vectors"))
+
     def _use(self, work: Callable[[sqlite3.Connection], object], afresh: bool = False) -> None:
         if self.path is None:
             return

@@ -2,12 +2,15 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 SampleId: TypeAlias = int | str
-"""A dataset position, or a relative path in a folder."""
+"""A position, a relative path in a folder, or a cell of a table's id column."""
+
+Preview: TypeAlias = Any
+"""What a person is shown of a sample: a PIL image, a dict of a row's fields, or None."""
 
 _PROBES = 16
 
@@ -43,6 +46,10 @@ class Catalog(ABC):
 
     folder: Path | None = None
     """Where the files are, if ids are relative paths."""
+    path: Path | None = None
+    """The folder or the file from which the pool can be opened again."""
+    unreadable: Mapping[str, str] = {}
+    """The files that have proved so, and why."""
 
     @property
     @abstractmethod
@@ -56,6 +63,21 @@ class Catalog(ABC):
     @abstractmethod
     def marks(self, ids: Iterable[SampleId]) -> dict[SampleId, str]:
         """Their marks, where they have any."""
+
+    def groups(self, ids: Iterable[SampleId]) -> dict[SampleId, str]:
+        """For going over a whole pool: their keys, or their marks where a key is slow to make."""
+        return self.keys(ids)
+
+    def readable(self) -> list[SampleId]:
+        """The ids, without those of files that cannot be read."""
+        return [*self.ids]
+
+    def preview(self, sample: SampleId) -> Preview:
+        return None
+
+    def notices(self) -> list[str]:
+        """What a user should know of how the pool was read."""
+        return []
 
     def lookalikes(self, lost: Sequence[Sighting], among: int) -> dict[Sighting, SampleId]:
         """Where these samples are by their marks alone, out of so many that were looked for."""
@@ -83,6 +105,10 @@ class Catalog(ABC):
         """For each key, the first sample that has it. This reads the whole pool."""
         return {key: sample for sample, key in reversed(self.keys(self.ids).items())}
 
+    def search(self, lost: Sequence[Sighting], among: int) -> dict[str, SampleId]:
+        """Places by key, with those of these samples, out of so many that were looked for."""
+        return self.places()
+
     def find(self, wanted: Sequence[Sighting], search: bool = True) -> list[SampleId | None]:
         """The id that each sample has now, or None if it is gone.
 
@@ -102,7 +128,7 @@ class Catalog(ABC):
         lost = [each for each in lost if each not in moved]
         moved |= dict.fromkeys(lost)
         if lost and search:
-            places = self.places()
+            places = self.search(lost, len(wanted))
             moved |= {each: places.get(each.key) for each in lost}
             exact = {each.key for each in wanted}
             similar = self.lookalikes([each for each in lost if moved[each] is None], len(wanted))

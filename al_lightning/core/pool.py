@@ -31,7 +31,7 @@ class Pool:
     def __init__(
         self,
         size: int,
-        names: Sequence[str] | None = None,
+        names: Sequence[SampleId] | None = None,
         classes: Sequence[str] | None = None,
         new_classes: bool = False,
     ) -> None:
@@ -42,6 +42,7 @@ class Pool:
         self.validation: dict[int, Label] = {}
         self.ledger: Path | None = None
         self._positions = {name: position for position, name in enumerate(names or ())}
+        self._has_numbers_as_ids = any(isinstance(name, int) for name in self._positions)
 
     def set_classes(self, classes: Sequence[str] | None) -> None:
         self.classes = None if classes is None else [str(name) for name in classes]
@@ -75,7 +76,7 @@ class Pool:
 
     def position(self, sample: SampleId) -> int | None:
         """Where the sample is in the dataset, or None if it is not there."""
-        if isinstance(sample, str):
+        if isinstance(sample, str) or self._has_numbers_as_ids:
             return self._positions.get(sample)
         return sample if 0 <= sample < self._size else None
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
-from al_lightning.core.catalog import Catalog
+from al_lightning.core.catalog import Catalog, Preview
 from al_lightning.core.pool import Label, Pool
 from al_lightning.core.task import Task
 
@@ -43,8 +43,8 @@ class Source(Protocol):
     def outlines(self) -> dict[str, Outline]:
         """Of the `pool` and of each held-out set."""
 
-    def picture(self, position: int) -> Any:
-        """A PIL image to show to people, or None if the sample is not one."""
+    def preview(self, position: int) -> Preview:
+        """What people are shown of the sample."""
 
     def batches(
         self, split: str, positions: Tensor, device: torch.device

@@ -59,6 +59,11 @@ def open_image(
     return padded(image, size, PADDING) if fit == "pad" else fitted(image, size, fit)
 
 
+def try_decoding(path: Path) -> str:
+    """Raises whatever reading it for a model would, but is quicker."""
+    return open_image(path, (8, 8)).mode
+
+
 def image_size(path: Path) -> tuple[int, int]:
     """The upright (width, height), from the header alone."""
     return header_of(path).size

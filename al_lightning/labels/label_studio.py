@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
@@ -14,7 +14,7 @@ CONTROL = "label"
 _MODEL_VERSION = "al_lightning"
 
 
-def config(classes: Sequence[str]) -> str:
+def config(classes: Sequence[str], kind: Literal["image", "text"] = "image") -> str:
     # Label Studio reads a value that starts with $ as a variable. An alias is what it stores.
     choices = "".join(
         f"    <Choice value={quoteattr(name.replace('$', '＄'))} alias={quoteattr(name)}/>\n"
@@ -23,19 +23,28 @@ def config(classes: Sequence[str]) -> str:
         for name in classes
     )
     return (
-        '<View>\n  <Image name="image" value="$image"/>\n'
-        f'  <Choices name="{CONTROL}" toName="image" choice="single" required="true">\n'
+        f'<View>\n  <{kind.title()} name="{kind}" value="${kind}"/>\n'
+        f'  <Choices name="{CONTROL}" toName="{kind}" choice="single" required="true">\n'
         f"{choices}  </Choices>\n</View>\n"
     )
 
 
-def tasks(items: Sequence[Item], root: Path, request: Request) -> str:
-    """Images are served from below the parent of `root`, as a storage cannot be the top itself."""
+def tasks(
+    items: Sequence[Item],
+    root: Path | None,
+    request: Request,
+    fields: Sequence[Sequence[tuple[str, str]]],
+) -> str:
+    """Of the images in `root`, or with no root, of each item's fields as one text."""
     listed: list[dict[str, Any]] = []
-    for item in items:
-        address = quote(f"{root.name}/{item.now}")
+    for item, pairs in zip(items, fields, strict=True):
+        if root:  # it is served from its parent, as a storage cannot be the top itself
+            kind, value = "image", "/data/local-files/?d=" + quote(f"{root.name}/{item.now}")
+        else:
+            lines = (f"{name}: {text}" if len(pairs) > 1 else text for name, text in pairs)
+            kind, value = "text", "\n".join(lines)
         data = {
-            "image": f"/data/local-files/?d={address}",
+            kind: value,
             "sample_id": item.sample,
             "al_round": request.number + 1,
             "al_request": request.id,
@@ -45,7 +54,7 @@ def tasks(items: Sequence[Item], root: Path, request: Request) -> str:
         if item.suggestion is not None:
             choice = {
                 "from_name": CONTROL,
-                "to_name": "image",
+                "to_name": kind,
                 "type": "choices",
                 "value": {"choices": [item.suggestion]},
             }

@@ -55,7 +55,11 @@ def name_matcher(
         former = [] if present_only else [name for (name,) in db.execute("SELECT name FROM names")]
     folder = catalog.folder or Path(ledger.settings().get("images") or "")
     names: Callable[[str], SampleId]
-    if isinstance(catalog, Table) or not (folder.name or any(map(_is_path, ids))):
+    if (
+        isinstance(catalog, Table)
+        or ledger.settings().get("table")
+        or not (folder.name or any(map(_is_path, ids)))
+    ):
         names = PlainIds([*former, *ids])
     else:
         names = SampleNames(map(str, {*ids, *former}), folder.name)

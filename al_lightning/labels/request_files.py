@@ -1,20 +1,19 @@
 """Writing a request for people: a sheet, a labeling page, and Label Studio's tasks."""
 
-import base64
-import io
 import json
 from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from al_lightning.core.catalog import SampleId
+from al_lightning.core.catalog import Preview, SampleId
 from al_lightning.core.files import content_digest, write_whole
 from al_lightning.labels import label_studio
 from al_lightning.labels.classes import Classes
 from al_lightning.labels.database import Database
 from al_lightning.labels.files import SKIP, as_csv
 from al_lightning.labels.people import SHEET, People
+from al_lightning.labels.previews import as_cells, shown
 from al_lightning.labels.requests import Item, Request, asked_in
 from al_lightning.labels.round import Round
 from al_lightning.labels.sheet_memory import note_move
@@ -22,24 +21,13 @@ from al_lightning.labels.sheet_memory import note_move
 PAGE = "request.html"
 TASKS, CONFIG = "label-studio-tasks.json", "label-studio-config.xml"
 EARLIER = "earlier"
-_COLUMNS = ("sample_id", "image", "suggestion", "label", "al_request", "al_key")
-
-
-def data_address(picture: Any, side: int) -> str:
-    """A PIL image, at most `side` pixels wide and high, for use inside an HTML file."""
-    if picture is None:
-        return ""
-    small = picture.copy()
-    small.thumbnail((side, side))
-    small.save(encoded := io.BytesIO(), "JPEG", quality=88)
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
 
 
 def write_request(
     round_: Round,
     request: Request,
     people: People,
-    picture: Callable[[SampleId], Any],
+    preview: Callable[[SampleId], Preview],
     suggestions: Mapping[SampleId, tuple[str, float]],
 ) -> int:
     """Write the request's files, and return how many samples are in them.
@@ -50,7 +38,7 @@ def write_request(
         round_: has the request, and the pool.
         request: what to write.
         people: in whose folder.
-        picture: gives a PIL image or None for a sample's present id.
+        preview: gives what is shown for a sample's present id.
         suggestions: a model's class and confidence, by present id.
     """
     ledger, folder, images = round_.ledger, people.folder, round_.catalog.folder
@@ -62,18 +50,16 @@ def write_request(
         for name, s in sorted(asked.items())
         if not s.missing
     ]
-    rows = [
-        (i.sample, str(images / str(i.now)) if images else "", i.suggestion, "", request.id, i.key)
-        for i in items
-    ]
+    previews = [shown(preview(item.now), 448) for item in items]
     files = {
-        PAGE: page(request, items, classes, picture),
+        PAGE: page(request, items, classes, previews),
         # Without the mark, Excel reads UTF-8 as a local code page.
-        SHEET: "\N{BYTE ORDER MARK}" + as_csv(_COLUMNS, rows),
+        SHEET: "\N{BYTE ORDER MARK}" + sheet(request, items, images, previews),
     }
-    if images is not None:
-        tasks = label_studio.tasks(items, images, request)
-        files = {TASKS: tasks, CONFIG: label_studio.config(classes), **files}
+    if images is not None or any(each["fields"] for each in previews):
+        tasks = label_studio.tasks(items, images, request, [each["fields"] for each in previews])
+        config = label_studio.config(classes, "image" if images else "text")
+        files = {TASKS: tasks, CONFIG: config, **files}
     round_.collect(people)  # the old sheet may have been saved while the model trained
     for name, content in files.items():
         if name != CONFIG:
@@ -93,24 +79,37 @@ def _keep_unless_same(path: Path, content: bytes, ledger: Database) -> None:
             path.replace(kept)
 
 
-def page(
-    request: Request, items: Sequence[Item], classes: Sequence[str], picture: Callable[[Any], Any]
+def sheet(
+    request: Request, items: Sequence[Item], images: Path | None, previews: Sequence[dict[str, Any]]
 ) -> str:
-    shown = {
+    cells = [
+        as_cells(each["fields"]) or {"image": str(images / str(item.now)) if images else ""}
+        for item, each in zip(items, previews, strict=True)
+    ]
+    names = [*dict.fromkeys(name for each in cells for name in each)]
+    rows = [
+        (i.sample, *(each.get(name, "") for name in names), i.suggestion, "", request.id, i.key)
+        for i, each in zip(items, cells, strict=True)
+    ]
+    return as_csv(("sample_id", *names, "suggestion", "label", "al_request", "al_key"), rows)
+
+
+def page(
+    request: Request,
+    items: Sequence[Item],
+    classes: Sequence[str],
+    previews: Sequence[dict[str, Any]],
+) -> str:
+    content = {
         "number": request.number + 1,
         "id": request.id,
         "classes": list(classes),
         "skip": SKIP,
         "items": [
-            {
-                "id": str(item.sample),
-                "key": item.key,
-                "picture": data_address(picture(item.now), 448),
-                "suggestion": item.suggestion,
-            }
-            for item in items
+            {"id": str(item.sample), "key": item.key, "suggestion": item.suggestion, **each}
+            for item, each in zip(items, previews, strict=True)
         ],
     }
     template = resources.files("al_lightning.labels").joinpath("page.html").read_text("utf-8")
     # With no "<" in it, no name can end the script element that holds it.
-    return template.replace("{{request}}", json.dumps(shown).replace("<", "\\u003c"))
+    return template.replace("{{request}}", json.dumps(content).replace("<", "\\u003c"))

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from al_lightning.core.catalog import Catalog, SampleId
 from al_lightning.core.text import brief
+from al_lightning.inputs.tables import Table
 from al_lightning.labels import samples, validation
 from al_lightning.labels.answers import now
 from al_lightning.labels.classes import Classes
+from al_lightning.labels.label_column import take_label_column
 from al_lightning.labels.ledger import Ledger
 from al_lightning.labels.people import People
 from al_lightning.labels.requests import Request, add_request, asked_in, next_number
@@ -53,6 +55,19 @@ class Round:
         for line in follow(ledger, catalog).details:
             say(line)
 
+    def narrow(self, groups: dict[SampleId, str]) -> None:
+        """Draw only from this random part of the pool, as `Catalog.groups` gives it."""
+        if vars(self).get("_groups") is not groups:
+            for derived in ("_copies", "_drawing_order"):
+                vars(self).pop(derived, None)
+            self._groups, self._drawn = groups, 0
+
+    def take_label_column(self) -> None:
+        """If the pool is a table, say how it was read, and take the labels that it brings."""
+        read = self.catalog.notes if isinstance(self.catalog, Table) else []
+        for line in [*read, *take_label_column(self.ledger, self.catalog)]:
+            self.say(line)
+
     def collect(self, people: People) -> None:
         """Take the answers that wait in their folder."""
         for line in people.collect(self.ledger, self.catalog):
@@ -88,9 +103,10 @@ class Round:
     def hidden(self, drawn: Iterable[SampleId] = (), before: float = math.inf) -> list[SampleId]:
         """The validation samples of the rounds `before` one, these new ones, and all copies."""
         with self.ledger.transaction() as db:
-            held = db.execute("SELECT key FROM samples WHERE validation AND round < ?", (before,))
-            keys = [*(key for (key,) in held), *self.catalog.keys(drawn).values()]
-        return [sample for key in keys for sample in self._copies.get(key, ())]
+            query = "SELECT name FROM samples WHERE validation AND NOT missing AND round < ?"
+            held = [*(name for (name,) in db.execute(query, (before,))), *drawn]
+        groups = (self._groups[each] for each in held if each in self._groups)
+        return [sample for group in groups for sample in self._copies[group]]
 
     def draft(self, count: int, share: float | None, barred: Collection[SampleId] = ()) -> Draft:
         """Begin a request for `count` samples.
@@ -142,19 +158,20 @@ class Round:
 
     def record_model(self, labels: int, checksum: int, classes: Mapping[SampleId, Any]) -> None:
         """Note the class ids that a model gives the foreseen samples, for the learning curve."""
-        by_key = {self._keys[sample]: label for sample, label in classes.items()}
+        keys = self.catalog.keys(self.hidden())
+        by_key = {keys.get(each) or self._groups[each]: label for each, label in classes.items()}
         with self.ledger.transaction(write=True) as db:
             validation.record_model(db, labels, checksum, by_key)
 
     @cached_property
-    def _keys(self) -> dict[SampleId, str]:
-        return self.catalog.keys(self.catalog.ids)
+    def _groups(self) -> dict[SampleId, str]:
+        return self.catalog.groups(self.catalog.ids)
 
     @cached_property
     def _copies(self) -> dict[str, list[SampleId]]:
         copies: dict[str, list[SampleId]] = {}
-        for sample, key in self._keys.items():
-            copies.setdefault(key, []).append(sample)
+        for sample, group in self._groups.items():
+            copies.setdefault(group, []).append(sample)
         return copies
 
     @cached_property
@@ -164,26 +181,30 @@ class Round:
 
     def _draw(self, wanted: int, count: int, barred: Collection[SampleId]) -> list[SampleId]:
         """So many of a request of `count`, or as large a part of what the pool has left."""
-        free: list[SampleId] = []
+        free: dict[str, SampleId] = {}
         barred_keys, order = set(self.catalog.keys(barred).values()), self._drawing_order
-        with self.ledger.transaction() as db:
-            for chunk in chunks(islice(order, self._drawn, None), max(count, 200)):
-                taken = samples.taken_keys(db, (self._keys[each] for each in chunk)) | barred_keys
-                free += (each for each in chunk if self._keys[each] not in taken)
-                self._drawn += 0 if free else len(chunk)
-                if len(free) >= count:
-                    return free[:wanted]
-        return free[: wanted * len(free) // count]
+        for chunk in chunks(islice(order, self._drawn, None), max(count, 20)):
+            keys = self.catalog.keys(chunk)
+            with self.ledger.transaction() as db:
+                taken = samples.taken_keys(db, keys.values())
+            for sample, key in keys.items():
+                if key not in taken and key not in barred_keys:
+                    free.setdefault(key, sample)
+            self._drawn += 0 if free else len(chunk)
+            if len(free) >= count:
+                break
+        return [*free.values()][: wanted * min(len(free), count) // count]
 
     def _picks(self, draft: Draft, pick: Pick) -> list[SampleId]:
         """Only the picks are read. Those that prove to be copies are replaced by more picks."""
         picks: dict[str, SampleId] = {}
+        drawn = set(self.catalog.keys(draft.validation).values())
         passed: list[SampleId] = []
         reach = 1
         while wanted := (draft.to_pick - len(picks)) * reach:
             keys = self.catalog.keys(offered := pick(wanted, passed))
             with self.ledger.transaction() as db:
-                taken = samples.taken_keys(db, keys.values())
+                taken = samples.taken_keys(db, keys.values()) | drawn
             for sample, key in keys.items():
                 if key not in taken and len(picks) < draft.to_pick:
                     picks.setdefault(key, sample)

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from al_lightning.labels.schema import select_in
 
-GIVEN = "labeled="
-"""The labels that a script gives its datamodule count as one more sheet."""
+GIVEN, LABEL_COLUMN = "labeled=", "label column"
+"""The labels that a script gives its datamodule count as one more sheet, as do a table's own."""
 SKIPPED = -1
 _ARCHIVED = re.compile(r"^\d{3,}-[0-9a-f]{6}-")
 

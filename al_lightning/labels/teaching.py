@@ -118,10 +118,17 @@ def teach(
 
 
 def take_given(
-    db: Connection, given: Mapping[Sighting, Any], validation: Collection[SampleId], number: int
+    db: Connection,
+    given: Mapping[Sighting, Any],
+    validation: Collection[SampleId],
+    number: int,
+    place: str = GIVEN,
 ) -> Changes:
-    """Record how a script's `labeled=` differs from last time. Its labels are as stored."""
-    sheet, changes, classes = Sheet(db, GIVEN), Changes(), Classes.load(db)
+    """Record how these labels differ from last time. They are in their stored form.
+
+    One that a script no longer gives is taken back. One that a table has lost is not.
+    """
+    sheet, changes, classes = Sheet(db, place), Changes(), Classes.load(db)
     last_time = {row: said[OWNER] for row, said in sheet.recall().items()}
     copies: dict[int, list[Answer]] = {}
     for row, seen in zip(samples.enrol(db, [*given], number), given, strict=True):
@@ -138,8 +145,9 @@ def take_given(
             sheet.remember([(sample.row, OWNER, answer.label)])
             if (sample.state, sample.label) != ("labeled", classes.current(answer.label)):
                 answers.append(answer)
-    dropped = [s for s in samples.having(db, "id", last_time.keys() - copies) if not s.missing]
+    absent = last_time.keys() - copies if place == GIVEN else ()
+    dropped = [each for each in samples.having(db, "id", absent) if not each.missing]
     sheet.forget((each.row for each in dropped), OWNER)
     answers += (Answer(each.row, each.name, "retraction", None) for each in dropped)
-    add_answers(db, answers, "given", changes, number)
+    add_answers(db, answers, "given" if place == GIVEN else place, changes, number)
     return changes

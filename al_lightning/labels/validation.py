@@ -40,14 +40,14 @@ def read_models(db: Connection, fewest_labels: int = 0) -> Iterator[tuple[int, d
 def learning_curve(db: Connection, fewest_labels: int = 0) -> list[Point]:
     classes, points = Classes.load(db), []
     truth = db.execute(
-        "SELECT id, key, first_key, label FROM samples WHERE validation AND state = 'labeled'"
+        "SELECT id, label, key, first_key, mark FROM samples WHERE validation AND state = 'labeled'"
     ).fetchall()
     current = cache(classes.current)
     for labels, predicted in read_models(db, fewest_labels):
         if right := {
             row: current(guess) == label
-            for row, key, first_key, label in truth
-            if (guess := predicted.get(key, predicted.get(first_key))) is not None
+            for row, label, *known_by in truth
+            for guess in [predicted[each] for each in known_by if each in predicted][:1]
         }:
             count, share = len(right), sum(right.values()) / len(right)
             points.append(Point(labels, share, *_wilson_interval(share, count), right))

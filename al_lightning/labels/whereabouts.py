@@ -2,16 +2,22 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
 
 from al_lightning.core.catalog import Catalog, SampleId, Sighting, is_place_key, place_key
+from al_lightning.core.extras import MissingExtra
+from al_lightning.core.text import Names
 from al_lightning.inputs.folder import Folder
+from al_lightning.inputs.split_folders import SplitFolders
+from al_lightning.inputs.tables import Table, open_table
 from al_lightning.labels import samples
 from al_lightning.labels.answers import recount
 from al_lightning.labels.changes import Changes
+from al_lightning.labels.classes import Classes
 from al_lightning.labels.database import CACHE, LEDGER, Database
 from al_lightning.labels.migration import fits_format_1_pool
 from al_lightning.labels.samples import Sample
@@ -53,30 +59,58 @@ class Remembered(Catalog):
         return self._pool is None or (isinstance(self.ids, range) and sample in self.ids)
 
 
-def folder_of(ledger: Database) -> Path | None:
-    """Beside the ledger as before, if the two were moved together; or else where it was."""
+def path_of(ledger: Database) -> Path | None:
+    """The pool's folder or file: beside the ledger if the two were moved together."""
     settings = ledger.settings()
     if (from_here := settings.get("images_from_here")) is not None and (
         beside := ledger.path.parent.resolve() / from_here
-    ).is_dir():
+    ).exists():
         return beside.resolve()
     return Path(settings["images"]) if settings.get("images") else None
 
 
-def folder_settings(ledger: Database, folder: Path | None) -> dict[str, str | None]:
+def path_settings(ledger: Database, path: Path | None) -> dict[str, Any]:
     here = ledger.path.parent.resolve()
     return {
-        "images": str(folder.resolve()) if folder else None,
-        "images_from_here": os.path.relpath(folder.resolve(), here) if folder else None,
+        "images": str(path.resolve()) if path else None,
+        "images_from_here": os.path.relpath(path.resolve(), here) if path else None,
     }
 
 
-def catalog_of(ledger: Database, folder: Path | None = None) -> Catalog:
+def pool_settings(ledger: Database, catalog: Catalog) -> dict[str, Any]:
+    """What it takes to open the pool again."""
+    table = catalog.settings if isinstance(catalog, Table) else None
+    return {**path_settings(ledger, catalog.path), "table": table}
+
+
+def catalog_of(ledger: Database) -> Catalog:
     """The ledger's pool, as far as it can be seen without the user's script."""
-    folder = folder or folder_of(ledger)
-    if folder is None or not folder.is_dir():
-        return Remembered(ledger)
-    return Folder(folder, ledger.path.with_name(CACHE) if ledger.path.name == LEDGER else None)
+    if (path := path_of(ledger)) and path.is_dir():
+        return folder_catalog(ledger, path)
+    if path:
+        # The labels must not be out of reach because the table is.
+        with suppress(ValueError, OSError, MissingExtra):
+            return open_table(path, _class_names(ledger), remembered=ledger.settings().get("table"))
+    return Remembered(ledger)
+
+
+def folder_catalog(ledger: Database, root: Path) -> Folder:
+    """Without `val/` and `test/`, unless the project has always had them in its pool."""
+
+    def splits(names: list[str]) -> SplitFolders | None:
+        classes = Names(_class_names(ledger))
+        found = SplitFolders(names, lambda name: bool(classes.candidates(name)))
+        with ledger.transaction() as db:
+            used = samples.ever_named(db, (n for each in found.held_out.values() for n in each))
+        return None if used else found
+
+    cache = ledger.path.with_name(CACHE) if ledger.path.name == LEDGER else None
+    return Folder(root, cache, splits=splits)
+
+
+def _class_names(ledger: Database) -> list[str]:
+    with ledger.transaction() as db:
+        return Classes.load(db).names
 
 
 def as_of_now(recorded: Sequence[Sample], catalog: Catalog, thorough: bool = False) -> list[Sample]:
@@ -118,7 +152,7 @@ def follow(ledger: Database, catalog: Catalog) -> Changes:
         "samples": catalog.probes(),
         "order": catalog.order(),
     }
-    ledger.update_settings(pool=pool, **folder_settings(ledger, catalog.folder))
+    ledger.update_settings(pool=pool, **pool_settings(ledger, catalog))
     return changes
 
 
@@ -186,6 +220,8 @@ def _difference(
         return None
     if catalog.folder is not None:
         return f"none of its images is in {catalog.folder}"
+    if isinstance(catalog, Table):
+        return f"none of its samples is in {catalog.path or 'this table'}"
     return resized or "its samples are not in this one, or are prepared in another way"
 
 

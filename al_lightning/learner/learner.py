@@ -13,6 +13,7 @@ from al_lightning.core.catalog import Catalog, SampleId, Sighting
 from al_lightning.core.keywords import Unpack
 from al_lightning.core.labels import Labels
 from al_lightning.core.text import brief, check_class_number
+from al_lightning.inputs.tables import Choices
 from al_lightning.labels import Changes, People
 from al_lightning.labels.database import LedgerInUse
 from al_lightning.labels.files import SKIP
@@ -23,7 +24,7 @@ from al_lightning.labels.requests import latest_request, next_number, present_in
 from al_lightning.labels.round import Round
 from al_lightning.labels.teaching import samples_meant, teach
 from al_lightning.labels.whereabouts import check_pool
-from al_lightning.learner.model import Guess
+from al_lightning.learner.model import Guess, Predictions
 from al_lightning.project.directory import REPORT, hold
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from al_lightning.datamodules import PoolDataModule
     from al_lightning.datamodules.options import PoolOrFolderOptions
 
+EMBEDDING_SECONDS = 180
 _PATIENCE_SECONDS = 120
 
 
@@ -40,17 +42,26 @@ class Learner:
     All that it knows is in the project's folder, which the command line and `People` can also open.
 
     Args:
-        samples: a folder of images, or an array with a row of features for each sample. With
-            `model`, also any map-style Dataset, or a `PoolDataModule`. An id is a relative path,
-            or else a position.
+        samples: a folder of images; a table, as a file, a DataFrame or a Hugging Face Dataset; a
+            list of texts; or an array, dense or sparse. With `model`, a folder, an array, any
+            map-style Dataset, or a `PoolDataModule`. An id is a relative path, a cell of the
+            table's id column, or else a position.
         classes: their names; with `model`, in the order of its logits. A project remembers them.
         project: the folder for the labels.
         model: a trained module to pick and predict with, in place of the default model.
         selector: by default, the default recipe's, or `Margin()` with `model`.
         validation: the share of each request that is drawn at random, to measure with. By default
             a fifth, once there are four labels for each class; with `model`, none.
-        encoder: for a folder, a timm name or the file of a saved module. By default DINOv2.
+        encoder: the name of a pretrained model for the images or texts, or the file of a saved
+            module for images.
         size: for a folder, the side at which the encoder or `model` gets the images.
+        exact: keep the encoder from computing in half precision.
+        embed_for: the seconds that a request may spend on embedding more of a large pool.
+        id_column: of a table, the column that names each row, or "" if there is none.
+        label_column: of a table, the column with the labels so far, or "" if there is none.
+        columns: of a table, those to learn from; by default, all that have no other role.
+        ignore: of a table, those not to learn from.
+        encoding: of a table's file, if it is not to be detected.
         features: with `model`, as for `Acquisition`.
         predict: with `model`, as for `Acquisition`.
         seed: of the picks and of training.
@@ -68,6 +79,13 @@ class Learner:
         validation: float | None = None,
         encoder: str | os.PathLike[str] | None = None,
         size: int | None = None,
+        exact: bool | None = None,
+        embed_for: float = EMBEDDING_SECONDS,
+        id_column: str | None = None,
+        label_column: str | None = None,
+        columns: Sequence[str] | None = None,
+        ignore: Sequence[str] | None = None,
+        encoding: str | None = None,
         features: Any = None,
         predict: Callable[[Any, Any], Any] | None = None,
         seed: int = 0,
@@ -75,6 +93,8 @@ class Learner:
     ) -> None:
         if validation is not None and not 0 <= validation < 1:
             raise ValueError(f"validation must be at least 0 and below 1, not {validation}.")
+        if not embed_for > 0:
+            raise ValueError(f"embed_for must be a positive number of seconds, not {embed_for}.")
         if isinstance(classes, str):
             raise ValueError(f"classes must be a list of names, not {classes!r}.")
         self.folder, self.seed = Path(project), operator.index(seed)
@@ -84,9 +104,11 @@ class Learner:
         names = [] if classes is None else [*map(str, classes)]
         from al_lightning.learner import opening  # it loads torch
 
+        choices = Choices(id_column, label_column, columns, ignore, encoding)
         if model is None:
+            how = opening.Encoding(os.fspath(encoder) if encoder else None, size, exact, embed_for)
             opened = opening.with_default_model(
-                samples, names, self.folder, selector, encoder, size, self.seed, self._say_once
+                samples, names, self.folder, selector, how, choices, self.seed, self._say_once
             )
         else:
             opened = opening.with_own_model(
@@ -96,6 +118,7 @@ class Learner:
                 selector,
                 model,
                 size,
+                choices,
                 features=features,
                 predict=predict,
             )
@@ -122,7 +145,7 @@ class Learner:
     @property
     def ids(self) -> list[SampleId]:
         """The samples of the pool, in the order of `predict`."""
-        return _readable(self._model.catalog())
+        return self._model.catalog().readable()
 
     def ask(self, count: int) -> list[SampleId]:
         """The ids to label next, sorted. They are on record, and never asked for again.
@@ -132,6 +155,7 @@ class Learner:
         if operator.index(count) < 1:
             raise ValueError(f"count must be at least 1, not {count}.")
         with self.holding() as round_:
+            self._model.prepare(round_, count)
             draft = round_.draft(count, self.validation)
             with self.ledger.transaction() as db:
                 seed = self.seed * 2**20 + next_number(db)
@@ -180,24 +204,21 @@ class Learner:
 
         The default model first trains on any labels that have come since it last did.
         """
-        return [guess for _, guess in self.predict_with_ids(new_samples)]
+        return [guess for _, guess in self.predictions(new_samples).guesses]
 
-    def predict_with_ids(self, new_samples: Any = None) -> list[tuple[SampleId, Guess]]:
+    def predictions(self, new_samples: Any = None) -> Predictions:
         """The same, each with its sample's id."""
         with self.holding() as round_:
-            if new_samples is None:
-                guesses = self._model.classify(round_, ids := _readable(round_.catalog))
-            else:
-                ids, guesses = self._model.classify_new(round_, new_samples)
-        if guesses is None:
-            raise ValueError("The project has no labels to train on yet.")
-        return [*zip(ids, guesses, strict=True)]
+            if (predicted := self._model.classify_all(round_, new_samples)) is None:
+                raise ValueError("The project has no labels to train on yet.")
+            return predicted
 
     def datamodule(self, **options: Unpack["PoolOrFolderOptions"]) -> "PoolDataModule":
         """The pool with the labels so far, for `Trainer.fit`. Validation samples are held out.
 
         Args:
-            **options: those of `PoolDataModule`, or of `ImageFolderDataModule` for a folder.
+            **options: those of `PoolDataModule`, or of `ImageFolderDataModule` for a folder, or
+                of `TableDataModule` for a table.
         """
         table = self.ledger.class_table()
         # A class that is merged or retired keeps its place, as a network has a logit there.
@@ -216,7 +237,13 @@ class Learner:
                     raise ValueError("There is no request yet. Call ask first.")
                 ids = present_in(db, request.number)
             guesses = dict(zip(ids, self._model.classify(round_, ids) or (), strict=False))
-            return write_request(round_, request, People(self.folder), self._model.picture, guesses)
+            return write_request(
+                round_,
+                request,
+                People(self.folder),
+                partial(self._model.preview, round_.catalog),
+                guesses,
+            )
 
     def write_report(self) -> Path | None:
         """Write the default model's report, and return its path; None if there are no labels."""
@@ -232,6 +259,7 @@ class Learner:
         with hold(self.ledger, patience):
             self._round = Round(self.ledger, self._model.catalog(), self._say_once)
             try:
+                self._round.take_label_column()
                 self._round.collect(People(self.folder))
                 self._round.say_unused()
                 yield self._round
@@ -275,7 +303,3 @@ class Learner:
         if notice not in self._said or notice.startswith("From"):
             self._said.add(notice)
             self._say(notice)
-
-
-def _readable(catalog: Catalog) -> list[SampleId]:
-    return [*(catalog.keys(catalog.ids) if catalog.folder else catalog.ids)]

@@ -15,18 +15,17 @@ from al_lightning.callbacks.features import Features, frozen_features
 from al_lightning.callbacks.predictor import Predict, Predictor
 from al_lightning.callbacks.scoring import Scorer
 from al_lightning.callbacks.trial import try_module
-from al_lightning.core.catalog import Catalog, SampleId
+from al_lightning.core.catalog import Catalog, Preview, SampleId
 from al_lightning.core.labels import Labels
 from al_lightning.core.pool import Pool
 from al_lightning.core.selector import Selector
 from al_lightning.core.task import Multiclass
-from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
-from al_lightning.datamodules.images import ImageFiles
+from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule, TableDataModule
 from al_lightning.datamodules.splits import Splits
 from al_lightning.inputs.folder import Folder
-from al_lightning.inputs.listing import find_images
+from al_lightning.inputs.tables import open_like
 from al_lightning.labels.round import Draft, Pick, Round
-from al_lightning.learner.model import Guess
+from al_lightning.learner.model import Guess, Predictions
 from al_lightning.ops.guesses import best_classes
 from al_lightning.selection import Margin
 
@@ -56,7 +55,7 @@ class OwnModel:
         self.samples, self.module, self.size, self.cache = samples, module, size, cache
         self.features, self.predict = features, predict
         data = self._datamodule(samples, classes)
-        if data.pool.labels:
+        if data.pool.labels and not (isinstance(data, TableDataModule) and data.table.labels):
             raise ValueError("Pass the datamodule without labeled=, and its labels to teach.")
         self.class_names: list[str] = classes or data.pool.classes or []
         """In the order of the logits."""
@@ -69,19 +68,19 @@ class OwnModel:
         self._files = self._listing()
 
     def catalog(self) -> Catalog:
-        return self.data.catalog if self._files is None else Folder(Path(self.samples), self.cache)
+        if (files := self._listing()) != self._files:
+            self.data, self._files = self._datamodule(self.samples, self.class_names), files
+        return self.data.catalog
+
+    def prepare(self, round_: Round, count: int) -> None:
+        """It scores the pool when it picks."""
 
     def _listing(self) -> dict[SampleId, str] | None:
         if not isinstance(self.samples, str | os.PathLike):
             return None
         return (folder := Folder(Path(self.samples), self.cache)).marks(folder.ids)
 
-    def _read_changed_folder(self) -> None:
-        if (files := self._listing()) != self._files:
-            self.data, self._files = self._datamodule(self.samples, self.class_names), files
-
     def picker(self, round_: Round, draft: Draft, seed: int) -> Pick:
-        self._read_changed_folder()
         pool = self.data.pool
         pool.remove([*pool.labels])
         numbers = {each: n for n, each in enumerate(self._class_ids(round_))}
@@ -97,18 +96,18 @@ class OwnModel:
         return lambda count, passed: pool.ids(scored.pick(count, pool.positions(passed)))
 
     def classify(self, round_: Round, ids: Sequence[SampleId]) -> list[Guess]:
-        self._read_changed_folder()
         positions, order = self.data.pool.positions(ids).unique(return_inverse=True)
         guesses = self._guesses(round_, self.data, positions)
         return [guesses[row] for row in order.tolist()]
 
-    def classify_new(self, round_: Round, samples: Any) -> tuple[list[SampleId], list[Guess]]:
-        data = self._with_new(samples)
+    def classify_all(self, round_: Round, samples: Any) -> Predictions:
+        data = self.data if samples is None else self._with_new(samples)
         positions = torch.arange(len(data.pool))
-        return data.pool.ids(positions), self._guesses(round_, data, positions)
+        guesses = self._guesses(round_, data, positions)
+        return Predictions(None, [*zip(data.pool.ids(positions), guesses, strict=True)])
 
-    def picture(self, sample: SampleId) -> Any:
-        return self.data.picture(int(self.data.pool.positions([sample])))
+    def preview(self, catalog: Catalog, sample: SampleId) -> Preview:
+        return self.data.preview(int(self.data.pool.positions([sample])))
 
     def checked(self, label: Any) -> Any:
         encoded = Pool(0).encode(label, self.class_count)
@@ -136,13 +135,16 @@ class OwnModel:
         """They are prepared just as the pool's samples are."""
         if isinstance(samples, PoolDataModule):
             return samples
+        if isinstance(self.data, TableDataModule):
+            table = open_like(samples, self.data.table.layout)
+            return self.data.with_samples(self.data.dataset_of(table), table.ids)
         paths = [samples] if isinstance(samples, str | os.PathLike) else samples
         of_files = isinstance(paths, list) and all(isinstance(p, str | os.PathLike) for p in paths)
         if not (isinstance(self.data, ImageFolderDataModule) and of_files):
             return self.data.with_samples(self._as_dataset(samples))
         if len(paths) == 1 and (root := Path(paths[0])).is_dir():
-            return self.data.with_samples(*self.data.images_in(root, find_images(root), None))
-        return self.data.with_samples(ImageFiles([*map(Path, paths)], None, self.data.size))
+            return self.data.with_samples(*self.data.images_in(root, self.data.listed(root), None))
+        return self.data.with_samples(self.data.files([*map(Path, paths)]))
 
     def _as_dataset(self, samples: Any) -> Any:
         if not isinstance(samples, np.ndarray | Tensor):

@@ -13,6 +13,7 @@ SMOOTHING_STEPS = (2, 8)
 _AXES, _STEADY_AXES = 256, 128
 _MOST_BASIS_ROWS = 2048
 _TEMPERATURE = 0.07
+_ROUNDING = 1e-6
 
 
 class Geometry:
@@ -30,6 +31,12 @@ class Geometry:
         points = unit_length(features)
         self.centre = points.mean(0)
         points -= self.centre
+        if len(points) > 1 and points.norm(dim=1).max() < _ROUNDING:
+            raise ValueError(
+                f"The features of all {len(points):,} samples are the same, or differ only by a "
+                "factor, so there is nothing to tell them apart by. Check that the samples are "
+                "not blank, and that the encoder suits them."
+            )
         variances, axes = _principal(points.T @ points / len(points), _AXES)
         self.points = points = points @ axes
         graph = Graph.of(F.normalize(points[:, :_STEADY_AXES]), NEIGHBOURS, generator)

@@ -1,7 +1,7 @@
 """A project's trained model, as a file and as a module."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,47 +9,59 @@ import torch
 from torch import Tensor, nn
 
 from al_lightning.core import saved
+from al_lightning.core.catalog import Catalog, SampleId
+from al_lightning.inputs.embedding import digest_of
+from al_lightning.inputs.encoders import KINDS, Encoder, ImageEncoder
+from al_lightning.inputs.encoders.base import Step
 from al_lightning.ops.guesses import best_classes
 from al_lightning.project.directory import MODEL
-from al_lightning.project.encoding import Encoder
 from al_lightning.recipes.head import Head
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+NO_GUESS = (None, 0.0)
 
 
 class Classifier(nn.Module):
-    """Maps uint8 images of side `encoder.size` to logits, in the order of `classes`.
+    """Maps a batch to logits, in the order of `classes`.
 
-    That of a project on features has no encoder, and takes rows of features.
+    A batch is uint8 images of side `encoder.size`, rows of an array, or texts or a table.
     """
 
-    def __init__(
-        self, encoder: Encoder | None, head: Head, classes: list[str], trained_on: str
-    ) -> None:
+    def __init__(self, encoder: Encoder, head: Head, classes: list[str], trained_on: str) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head.eval()
         self.classes, self.trained_on = classes, trained_on
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.head(self.encoder(inputs) if self.encoder else inputs)
+    def forward(self, inputs: Any) -> Tensor:
+        return self.head(self.encoder(inputs))
 
-    def predict(self, paths: Iterable[str | os.PathLike[str]]) -> list[tuple[str, float]]:
-        """The class and the confidence of each image file."""
-        if (encoder := self.encoder) is None:
-            raise ValueError("This project is on features, not on files: call classify(features).")
-        return [self.classify(encoder(encoder.load(Path(path))[None]))[0] for path in paths]
+    def predict(self, samples: Any) -> list[tuple[Any, float]]:
+        """The class and the confidence of each image file, text or row."""
+        catalog = self.encoder.open(samples)
+        return [each for _, each in self.guesses(catalog, self.encoder.steps(catalog, catalog.ids))]
+
+    def guesses(
+        self, catalog: Catalog, steps: Iterable[Step]
+    ) -> Iterator[tuple[SampleId, tuple[Any, float]]]:
+        """For the samples of these steps. A row with nothing in it gets no class."""
+        for step in steps:
+            filled = catalog.groups(step.ids)
+            guesses = self.classify(step.features) if step.ids else []
+            for each, guess in zip(step.ids, guesses, strict=True):
+                if each not in catalog.unreadable:
+                    yield each, guess if each in filled else NO_GUESS
 
     @torch.no_grad()
     def classify(self, features: Tensor) -> list[tuple[str, float]]:
-        """The class and the confidence of each row of features."""
+        """The class and the confidence of each row of the encoder's features."""
         return best_classes(self.head(features), self.classes)
 
     def save(self, folder: Path) -> None:
         content = {
             "format": FORMAT_VERSION,
-            "encoder": self.encoder and self.encoder.name,
-            "size": self.encoder and self.encoder.size,
-            "encoder_key": self.encoder and self.encoder.key,
+            "kind": self.encoder.kind,
+            "encoder": self.encoder.settings,
+            "weights": self.encoder.weights,
             "classes": self.classes,
             "trained_on": self.trained_on,
             "head": self.head.state_dict(),
@@ -66,10 +78,17 @@ def load_classifier(project: str | os.PathLike[str]) -> Classifier:
         content = _read(path)
     except saved.DamagedFile as damage:
         raise ValueError(f"{damage} Run `al-lightning predict` to train it again.") from None
-    encoder = content["encoder"] and Encoder(content["encoder"], content["size"])
-    if encoder and encoder.key != content["encoder_key"]:
+    encoder: Encoder
+    if content["format"] == 1:  # it was trained on the middle of each image
+        encoder = ImageEncoder(content["encoder"], content["size"], exact=True, fit="crop")
+        same = digest_of(encoder.weights, encoder.size) == content["encoder_key"]
+    else:
+        encoder = KINDS[content["kind"]](**content["encoder"])
+        same = encoder.weights == content["weights"]
+    if not same:
         raise ValueError(
-            f"The encoder {encoder.name} is missing, or has changed since {path} was trained."
+            f"The encoder {encoder.settings['name']} is missing, or has changed since {path} was "
+            "trained."
         )
     return Classifier(encoder, _head_of(content), content["classes"], content["trained_on"])
 

@@ -1,6 +1,7 @@
 """Putting the recipe together."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,10 +10,12 @@ from torch.utils.data import TensorDataset
 
 from al_lightning.callbacks import Acquisition
 from al_lightning.core.keywords import Unpack
-from al_lightning.core.scan import checked_features
 from al_lightning.datamodules import PoolDataModule
+from al_lightning.inputs.array import Array
+from al_lightning.inputs.encoders import ArrayEncoder
 from al_lightning.ops.geometry import Geometry
 from al_lightning.recipes import head
+from al_lightning.recipes.arrays import ArrayClassifier, SparsePool
 from al_lightning.recipes.head import FIRST, LATER, new_head, steps_for
 from al_lightning.recipes.options import LoopOptions
 from al_lightning.recipes.spreading import Spreading
@@ -39,10 +42,11 @@ def on_features(
     seed: int = 0,
     **options: Unpack[LoopOptions],
 ) -> Recipe:
-    """The default recipe on embeddings. Returns a module, a datamodule and a callback.
+    """The default recipe on features. Returns a module, a datamodule and a callback.
 
     Args:
-        x: a row of features for each sample, as a tensor or an array.
+        x: a row of features for each sample, as a tensor, an array or a sparse matrix. Columns
+            in their own units are scaled.
         num_classes: how many classes there are.
         budgets: the total number of labels that each cycle trains on.
         y: the samples' classes, for a simulation; otherwise pass `oracle=`.
@@ -53,17 +57,26 @@ def on_features(
         seed: fixes the whole run.
         **options: those of `Acquisition`, such as `oracle=` and `ledger=`.
     """
-    x = checked_features(x, "x")
-    held_out: dict[str, Any] = {
-        name: TensorDataset(
-            checked_features(pair[0], name, x.shape[1]), _checked_classes(pair[1], pair[0])
+    array, encoder = Array(x, name="x"), ArrayEncoder()
+    encoder.fit(array)
+    features = encoder(array.values)
+
+    def dataset(rows: Array, targets: Any) -> TensorDataset:
+        if array.is_sparse and encoder.axes is not None:
+            inputs = encoder(rows.values)
+        else:
+            inputs = torch.from_numpy(rows.values.toarray() if rows.is_sparse else rows.values)
+        return TensorDataset(
+            inputs, *[] if targets is None else [_checked_classes(targets, inputs)]
         )
+
+    held_out: dict[str, Any] = {
+        name: dataset(Array(pair[0], encoder.width, name), pair[1])
         for name, pair in {"val": val, "test": test}.items()
         if pair is not None
     }
-    rows = TensorDataset(x) if y is None else TensorDataset(x, _checked_classes(y, x))
-    data = PoolDataModule(
-        rows,
+    data = (partial(SparsePool, array) if array.is_sparse else PoolDataModule)(
+        dataset(array, y),
         labeled=labeled,
         classes=classes,
         steps_per_epoch=steps_for(num_classes),
@@ -71,9 +84,15 @@ def on_features(
         **BATCHES,
         **held_out,
     )
-    geometry = Geometry(x, seed)
-    module = new_module(new_head(geometry, num_classes, seed), geometry, num_classes)
-    return module, data, new_loop(geometry, budgets, seed, options)
+    geometry = Geometry(features, seed)
+    network: nn.Module = new_head(geometry, num_classes, seed)
+    if encoder.changes_rows or array.is_sparse:
+        network = ArrayClassifier(encoder, network)
+    return (
+        new_module(network, geometry, num_classes),
+        data,
+        new_loop(geometry, budgets, seed, options),
+    )
 
 
 def new_module(network: nn.Module, geometry: Geometry, num_classes: int) -> Spreading:

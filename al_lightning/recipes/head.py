@@ -14,7 +14,6 @@ from al_lightning.ops.ramps import Cosine
 from al_lightning.ops.seeds import preserved_randomness, seed_globally
 from al_lightning.selection.herding import MaxHerding, UncertaintyHerding
 
-DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
 FIRST = MaxHerding(sigma=0.8, exact=False)
 LATER = UncertaintyHerding(sigma=0.6, temperature=2.0, exact=False)
 LEARNING_RATE, LABELED_BATCH, UNLABELED_BATCH = 0.01, 32, 256

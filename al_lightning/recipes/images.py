@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,10 +19,12 @@ from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
 from al_lightning.datamodules.identity import outline_of
 from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.splits import Splits
+from al_lightning.inputs.encoders.images import DEFAULT_ENCODER
+from al_lightning.ops.encoders import USUAL_SIDE
 from al_lightning.ops.geometry import Geometry
 from al_lightning.ops.views import Views
 from al_lightning.recipes.default import BATCHES, Recipe, new_loop, new_module
-from al_lightning.recipes.head import DEFAULT_ENCODER, new_head, steps_for
+from al_lightning.recipes.head import new_head, steps_for
 from al_lightning.recipes.options import LoopOptions
 
 
@@ -42,18 +45,22 @@ def on_images(
         images: a folder, a dataset, or a datamodule, which can also hold test images.
         num_classes: how many classes there are.
         budgets: the total number of labels that each cycle trains on.
-        encoder: a timm name, a module, or an `Embedding` with a size or cache of your choice.
+        encoder: a model's name, a module, or an `Embedding` with a size or cache of your choice.
         classes: for a folder or dataset, the names that the oracle answers with.
         fine_tune: also train the encoder, at this learning rate; True is 1e-5. It needs a GPU to
             be practical.
         seed: fixes the whole run.
         **options: those of `Acquisition`, such as `oracle=` and `ledger=`.
     """
+    embedding = encoder if isinstance(encoder, Embedding) else Embedding(encoder)
     if isinstance(images, str | os.PathLike):
-        images = ImageFolderDataModule(images, classes=classes, seed=seed)
+        side = embedding.side or USUAL_SIDE
+        images = ImageFolderDataModule(images, image_size=side, classes=classes, seed=seed)
     elif not isinstance(images, PoolDataModule):
         images = PoolDataModule(images, classes=classes, seed=seed)
-    embedding = encoder if isinstance(encoder, Embedding) else Embedding(encoder)
+    # The module will get the datamodule's images, so it learns from those unless told a size.
+    embedding = copy(embedding)
+    embedding.reads_files = embedding.size is not None
     features = embedding(images)
     geometry = Geometry(features, seed)
     network = ImageClassifier(embedding, images.views, new_head(geometry, num_classes, seed))
@@ -135,5 +142,5 @@ class _Embedded(PoolDataModule):
     def outlines(self) -> dict[str, Outline]:
         return self.images.outlines() | {"embedded": outline_of(self.datasets.pool("plain"))}
 
-    def picture(self, position: int) -> Any:
-        return self.images.picture(position)
+    def preview(self, position: int) -> Any:
+        return self.images.preview(position)

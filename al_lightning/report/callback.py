@@ -45,7 +45,7 @@ class Report(Callback):
                 labels=labels,
                 classes=pool.classes or [],
                 picked=(pool.cycles[positions] == loop.cycle).nonzero().flatten().tolist(),
-                picture=lambda row: scorer.source.picture(int(positions[row])),
+                preview=lambda row: scorer.source.preview(int(positions[row])),
             )
             assert loop.ledger_path is not None
             write_report(self.path, Ledger(loop.ledger_path), scorer.source.catalog, snapshot)

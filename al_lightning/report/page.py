@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from al_lightning.core.catalog import Catalog
 from al_lightning.core.files import write_whole
 from al_lightning.labels import Ledger
-from al_lightning.labels.request_files import data_address
+from al_lightning.labels.previews import shown
 from al_lightning.labels.summary import summarise
 from al_lightning.labels.validation import Point, learning_curve
 from al_lightning.report.suspects import likely_wrong
@@ -38,7 +38,7 @@ class Snapshot(NamedTuple):
     """Their names by number, if they have any."""
     picked: Sequence[int]
     """The rows of the latest picks."""
-    picture: Callable[[int], Any]
+    preview: Callable[[int], Any]
 
 
 def write_report(path: Path, ledger: Ledger, catalog: Catalog, snapshot: Snapshot) -> None:
@@ -50,11 +50,7 @@ def write_report(path: Path, ledger: Ledger, catalog: Catalog, snapshot: Snapsho
         return snapshot.classes[number] if number < len(snapshot.classes) else str(int(number))
 
     def card(row: int, caption: str) -> dict[str, Any]:
-        return {
-            "id": snapshot.ids[row],
-            "picture": data_address(snapshot.picture(row), 128),
-            "caption": caption,
-        }
+        return {"id": snapshot.ids[row], "caption": caption, **shown(snapshot.preview(row), 128)}
 
     labeled = (snapshot.labels >= 0).nonzero().flatten()
     suspects = likely_wrong(snapshot.features[labeled], snapshot.labels[labeled])[:_MOST_SUSPECTS]
@@ -119,11 +115,11 @@ def _map_figure(snapshot: Snapshot, name: Callable[[Any], str]) -> Figure:
         axes.scatter(
             where[:, 0], where[:, 1], c=[f"C{number}" for number in numbers.tolist()], **style
         )
-    if 0 < len(shown := classes.unique().tolist()) <= _MOST_IN_LEGEND:
-        marks = [axes.scatter([], [], c=f"C{number}") for number in shown]
+    if 0 < len(listed := classes.unique().tolist()) <= _MOST_IN_LEGEND:
+        marks = [axes.scatter([], [], c=f"C{number}") for number in listed]
         legend = figure.legend(
             marks,
-            [name(number)[:30] for number in shown],
+            [name(number)[:30] for number in listed],
             loc="outside right center",
             frameon=False,
         )

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 import torch
+from al_lightning.project.encoding import Encoder
 
 from al_lightning.inputs.folder import Folder
-from al_lightning.project.encoding import Encoder
 from al_lightning.recipes.head import DEFAULT_ENCODER
 from tests.benchmarks.embeddings import MOBILENET
 from tests.benchmarks.harness import arguments, interleaved

@@ -11,7 +11,7 @@ import openpyxl
 import pytest
 
 from al_lightning.core.extras import MissingExtra
-from al_lightning.inputs.tables import Choices, is_table, open_table
+from al_lightning.inputs.tables import Choices, is_table, open_like, open_table
 
 CLASSES = ["refund", "delivery"]
 HEADER = "ticket_id,opened,amount,share,city,text,label"
@@ -53,7 +53,7 @@ def test_roles_kinds_and_cells():
     assert table.cells["amount"] == ["1234.5", "20", "", "-3.25"]
     assert table.labels == {7: "delivery", 9: "refund"}
     assert table.rows([12, 7]) == [2, 0]
-    assert table.fields(9)["text"] == "I want my money back"
+    assert table.preview(9)["text"] == "I want my money back"
     assert table.path == Path("samples.csv").resolve()
     assert "'ticket_id'" in table.notes[0]
     with pytest.raises(ValueError, match="no sample 8"):
@@ -343,15 +343,17 @@ def test_a_label_never_moves_to_other_content():
 
 def test_new_samples_are_read_like_the_pool():
     table = opened("day,mass,text\n31/01/2024,1.5,It is late\n01/02/2024,2,It is broken")
-    new = table.like(saved("text,extra,mass,day\nNew,1,1.250,03/04/2024\n,2,,\n", "new.csv"))
+    new = open_like(
+        saved("text,extra,mass,day\nNew,1,1.250,03/04/2024\n,2,,\n", "new.csv"), table.layout
+    )
     assert new.kinds == table.kinds
     assert new.cells == {"day": ["2024-04-03", ""], "mass": ["1.25", ""], "text": ["New", ""]}
     with pytest.raises(ValueError, match="no column 'day'"):
-        table.like(["Only a text"])
+        open_like(["Only a text"], table.layout)
     cities = open_table(
         [{"city": city, "n": 1.5} for city in ("Oslo", "oslo", "Oslo", "Bern")],
         choices=Choices(columns=["city", "n"]),
     )
     assert cities.cells["city"] == ["Oslo", "Oslo", "Oslo", "Bern"]
-    assert cities.like([{"city": "OSLO", "n": 2}]).cells["city"] == ["Oslo"]
-    assert opened("body\nIt is late").like(["7", ""]).cells == {"body": ["7", ""]}
+    assert open_like([{"city": "OSLO", "n": 2}], cities.layout).keyed["city"] == ["oslo"]
+    assert open_like(["7", ""], opened("body\nIt is late").layout).cells == {"body": ["7", ""]}

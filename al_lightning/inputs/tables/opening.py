@@ -1,11 +1,12 @@
 """From a source of samples to a Table, with a word on what became of each column."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from al_lightning.core.text import brief
 from al_lightning.inputs.sheets.faults import BadFile, naming, shortened
-from al_lightning.inputs.tables.columns import Column
+from al_lightning.inputs.tables.columns import Column, Form
 from al_lightning.inputs.tables.contents import Contents
 from al_lightning.inputs.tables.identifiers import blank_rows
 from al_lightning.inputs.tables.names import plain
@@ -60,6 +61,51 @@ def open_table(
             f"from: {brief([table.ids[row] for row in empty])}."
         )
     return table
+
+
+class LatestTable:
+    """Gives a table, and reads it again whenever its file has changed."""
+
+    def __init__(self, table: Table, classes: Callable[[], Sequence[str]]) -> None:
+        self._table, self._classes, self._stamp = table, classes, _stamp_of(table.path)
+
+    def __call__(self) -> Table:
+        if (stamp := _stamp_of(path := self._table.path)) != self._stamp:
+            self._table = open_table(path, self._classes(), remembered=self._table.settings)
+            self._stamp = stamp
+        return self._table
+
+
+def _stamp_of(path: Path | None) -> object:
+    stat = path.stat() if path and path.is_file() else None
+    return stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+def open_like(source: Any, layout: dict[str, Any], classes: Sequence[str] | None = None) -> Table:
+    """New samples, read with the columns and kinds of a table's `layout`. Every row is kept.
+
+    Their labels are read only if there are `classes`.
+    """
+    forms = {name: Form(*form) for name, form in layout["forms"].items()}
+    contents = read_source(source, set(map(plain, forms)), None, layout["encoding"])
+    with naming(title_of(source)):
+        if len(contents.columns) == len(forms) == 1:
+            found = dict(zip(forms, contents.columns, strict=True))
+        else:
+            found = {name: contents.require(name) for name in forms}
+        id_column = layout["id_column"] and contents.find(layout["id_column"])
+        ids = contents.columns[id_column].written if id_column else []
+        if id_column and "" not in ids and len(set(ids)) == len(ids):
+            found[id_column] = id_column
+        else:
+            id_column = None
+        columns = {n: Column(n, contents.columns[there].written) for n, there in found.items()}
+        contents.columns = contents.columns | columns
+        labels = None
+        if classes is not None:
+            labels = contents.require(layout["label_column"] or "label")
+        roles = Roles(id_column, labels, forms, {})
+        return Table(contents, roles, classes or (), layout["encoding"])
 
 
 def _drop_blank_rows(contents: Contents, id_column: str) -> None:

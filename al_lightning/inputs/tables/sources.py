@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from al_lightning.core.extras import require
-from al_lightning.core.files import SUFFIXES, check_size
+from al_lightning.core.files import check_size
+from al_lightning.inputs.formats import IMAGE_SUFFIXES
 from al_lightning.inputs.sheets.archives import starts_as_workbook
 from al_lightning.inputs.sheets.decoding import TextFile, as_text
 from al_lightning.inputs.sheets.faults import BadFile, BadPart, naming, shortened
@@ -99,7 +100,7 @@ def _read_file(
         start = file.read(4096)
     if (
         start.count("\0") > 2
-        or suffix in SUFFIXES
+        or suffix in IMAGE_SUFFIXES
         or start.startswith(("%PDF", "<?xml", "<!DOCTYPE"))
     ):
         raise BadFile(f"is not a table in {_FORMATS}, or needs another encoding= or --encoding")

@@ -7,15 +7,14 @@ from typing import Any
 
 from al_lightning.core.catalog import Catalog, SampleId, Sighting, content_key
 from al_lightning.core.text import brief
-from al_lightning.inputs.sheets.faults import BadFile, naming, shortened
-from al_lightning.inputs.tables.columns import NO_TEXT, Column, Form, Kind, essence, folded, tidy
+from al_lightning.inputs.sheets.faults import BadFile, shortened
+from al_lightning.inputs.tables.columns import NO_TEXT, Column, Form, Kind, essence, tidy
 from al_lightning.inputs.tables.contents import Contents
 from al_lightning.inputs.tables.identifiers import ids_in
 from al_lightning.inputs.tables.label_column import labels_in
 from al_lightning.inputs.tables.marks import Search, marks_of
 from al_lightning.inputs.tables.names import plain
 from al_lightning.inputs.tables.roles import Roles
-from al_lightning.inputs.tables.sources import read_source, title_of
 
 
 class Table(Catalog):
@@ -26,6 +25,7 @@ class Table(Catalog):
         kinds: the columns to learn from, in order.
         cells: for each of those, a string for each row: "" for a gap, a number that `float`
             reads, a date in ISO 8601, or text.
+        keyed: the same, in an order and with spellings that do not depend on the file's.
         labels: the filled cells of the label column.
         left_out: the columns that have no role.
         notes: sentences for the user, on what was read and what was left out.
@@ -61,7 +61,7 @@ class Table(Catalog):
         self._others = Contents({each.name: Column(each.name, each.written) for each in others})
         self._names = {name: name for name in contents.columns} | contents.renamed
         by_name = sorted(self.cells, key=plain)
-        self._keyed = {name: readings[name].keyed() for name in by_name}
+        self.keyed = {name: readings[name].keyed() for name in by_name}
         self._key_start = "\0".join(["row", *map(plain, by_name * (len(by_name) > 1)), ""])
 
     @property
@@ -79,8 +79,7 @@ class Table(Catalog):
             raise ValueError(f"The table has no sample {brief(unknown)}.")
         return [found[each] for each in ids]
 
-    def fields(self, sample: SampleId) -> dict[str, str]:
-        """What a person is shown of a row."""
+    def preview(self, sample: SampleId) -> dict[str, str]:
         (row,) = self.rows([sample])
         return {
             name: cells[row].replace("T", " ") if self.kinds[name] == "date" else cells[row]
@@ -90,7 +89,7 @@ class Table(Catalog):
     def keys(self, ids: Iterable[SampleId]) -> dict[SampleId, str]:
         rows = self._present(ids)
         cells = zip(
-            *(map(each.__getitem__, rows.values()) for each in self._keyed.values()), strict=True
+            *(map(each.__getitem__, rows.values()) for each in self.keyed.values()), strict=True
         )
         return {each: key for each, key in zip(rows, map(self._key, cells), strict=True) if key}
 
@@ -98,7 +97,7 @@ class Table(Catalog):
         """The key of a row with these cells, in the order of `kinds`, as any file writes them."""
         written = dict(zip(self.cells, fields, strict=True))
         try:
-            return self._key([_spelt(written[name], self._forms[name]) for name in self._keyed])
+            return self._key([_spelt(written[name], self._forms[name]) for name in self.keyed])
         except BadFile:
             return None
 
@@ -106,13 +105,13 @@ class Table(Catalog):
         rows = {
             each: row
             for each, row in self._present(ids).items()
-            if any(cells[row] for cells in self._keyed.values())
+            if any(cells[row] for cells in self.keyed.values())
         }
-        return dict(zip(rows, marks_of(self._keyed, list(rows.values())), strict=True))
+        return dict(zip(rows, marks_of(self.keyed, list(rows.values())), strict=True))
 
     def lookalikes(self, lost: Sequence[Sighting], among: int) -> dict[Sighting, SampleId]:
         def key_at(row: int) -> str | None:
-            return self._key([cells[row] for cells in self._keyed.values()])
+            return self._key([cells[row] for cells in self.keyed.values()])
 
         places = self._present(each.id for each in lost)
         search = Search(
@@ -125,29 +124,14 @@ class Table(Catalog):
         rows = search.rows(lost, self.cells)
         return {each: self._ids[row] for each, row in rows.items() if key_at(row)}
 
-    def like(self, source: Any) -> "Table":
-        """New samples, read with these columns and kinds. Every row is kept, in order."""
-        expected = {plain(name) for name in self.cells}
-        contents = read_source(source, expected, None, self.settings["encoding"])
-        with naming(title_of(source)):
-            if len(contents.columns) == len(self.cells) == 1:
-                found = dict(zip(self.cells, contents.columns, strict=True))
-            else:
-                found = {name: contents.require(name) for name in self.cells}
-            id_column = self.id_column and contents.find(self.id_column)
-            ids = contents.columns[id_column].written if id_column else []
-            if id_column and "" not in ids and len(set(ids)) == len(ids):
-                found[id_column] = id_column
-            else:
-                id_column = None
-            columns = {n: Column(n, contents.columns[there].written) for n, there in found.items()}
-            contents.columns = contents.columns | columns
-            roles = Roles(id_column, None, self._forms, {})
-            new = Table(contents, roles, (), self.settings["encoding"])
-        for name in [name for name, kind in self.kinds.items() if kind == "category"]:
-            usual = {folded(cell): cell for cell in set(self.cells[name])}
-            new.cells[name] = list(map(usual.get, new._keyed[name], new.cells[name]))
-        return new
+    def notices(self) -> list[str]:
+        return self.notes
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """What `open_like` needs. It holds none of the cells."""
+        names = ("id_column", "label_column", "forms", "encoding")
+        return {name: self.settings[name] for name in names}
 
     @cached_property
     def _positions(self) -> dict[SampleId, int]:
@@ -165,8 +149,8 @@ class Table(Catalog):
         return content_key(essence(self._key_start + "\0".join(cells)))
 
     def _cells_of(self, name: str) -> list[str]:
-        if name in self._keyed:
-            return self._keyed[name]
+        if name in self.keyed:
+            return self.keyed[name]
         try:
             return self._others.read(name).keyed()
         except BadFile:
