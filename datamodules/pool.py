@@ -252,9 +252,9 @@ class PoolDataModule(Loaders):
 
     def streams(self) -> tuple[dict[int, Label], Tensor, Tensor]:
         extra = torch.arange(len(self.pool), self.sample_count)
-        return self._training_labels(), self.pool.labeled, torch.cat([self.pool.unlabeled, extra])
+        return self.training_labels(), self.pool.labeled, torch.cat([self.pool.unlabeled, extra])
 
-    def _training_labels(self) -> dict[int, Label]:
+    def training_labels(self) -> dict[int, Label]:
         if isinstance(self.task, Multiclass):
             return dict(self.pool.labels)
         # An oracle may answer 2 for one sample and 2.5 for the next.

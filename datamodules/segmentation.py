@@ -118,8 +118,8 @@ class SegmentationFolderDataModule(ImageFolderDataModule):
             splits.setdefault("names", names)
         return replace(self.given, **splits)
 
-    def _training_labels(self) -> dict[int, Label]:
-        labels = super()._training_labels()
+    def training_labels(self) -> dict[int, Label]:
+        labels = super().training_labels()
         if self.fit == "crop":
             return labels
         return {position: self._without_padding(position, m) for position, m in labels.items()}

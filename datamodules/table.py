@@ -32,6 +32,7 @@ class TableDataModule(PoolDataModule):
         table: a file, a DataFrame, a Hugging Face Dataset, or a list of texts or of dicts.
         val: more rows with the same columns, each with a label.
         test: more of them.
+        extra: rows to learn from, which are never offered for labeling.
         id_column: the column that names each row, or "" if there is none.
         label_column: the column with the labels so far, or "" if there is none.
         columns: those to learn from; by default, all that have no other role.
@@ -51,6 +52,7 @@ class TableDataModule(PoolDataModule):
         *,
         val: Any = None,
         test: Any = None,
+        extra: Any = None,
         id_column: str | None = None,
         label_column: str | None = None,
         columns: Sequence[str] | None = None,
@@ -71,7 +73,7 @@ class TableDataModule(PoolDataModule):
         self._as_written = bool(options.get("collate_fn") or options.get("eval_transform"))
         self._encoder = TableEncoder(encoder, cache=None if cache is None else Path(cache))
         super().__init__(None, **options)
-        self._held_out = {"val": val, "test": test}
+        self._others = {"val": val, "test": test, "extra": extra}
 
     @property
     def width(self) -> int:
@@ -84,8 +86,8 @@ class TableDataModule(PoolDataModule):
         return self._encoder(self.table if samples is None else samples)
 
     def load(self) -> Splits:
-        given = {split: each for split, each in self._held_out.items() if each is not None}
-        sets = {split: self._labeled_set(split, each) for split, each in given.items()}
+        given = {split: each for split, each in self._others.items() if each is not None}
+        sets = {split: self._other_set(split, each) for split, each in given.items()}
         names: Any = None if isinstance(self.table.ids, range) else self.table.ids
         return replace(self.given, train=self.dataset_of(self.table), names=names, **sets)
 
@@ -112,7 +114,9 @@ class TableDataModule(PoolDataModule):
     def preview(self, position: int) -> Preview:
         return self.table.preview(self.table.ids[position])
 
-    def _labeled_set(self, split: str, source: Any) -> Any:
+    def _other_set(self, split: str, source: Any) -> Any:
+        if split == "extra":
+            return self.dataset_of(open_like(source, self.table.layout))
         classes = self.given.classes or ()
         table = open_like(source, self.table.layout, classes)
         if unlabeled := [each for each in table.ids if each not in table.labels]:

@@ -107,10 +107,10 @@ def test_a_label_does_not_pass_to_another_image_of_the_same_name():
 def test_a_large_folder_tries_only_new_and_changed_files_again(monkeypatch):
     def opened():
         tried = []
-        monkeypatch.setattr(folder, "open_image", lambda p, s: tried.append(p.name) or real(p, s))
+        monkeypatch.setattr(folder, "try_decoding", lambda p: tried.append(p.name) or real(p))
         return len(ImageFolderDataModule("images", memory_limit=0).pool), sorted(tried)
 
-    real = folder.open_image
+    real = folder.try_decoding
     flat_folder(3)
     assert opened() == (3, ["000.png", "001.png", "002.png"])
     assert opened() == (3, [])

@@ -26,6 +26,7 @@ NOT_LIGHTNINGS = {
     "_make",
     "_replace",
     "_fields",
+    "_asdict",
 }
 
 

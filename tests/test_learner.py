@@ -40,7 +40,7 @@ def test_ask_teach_predict_and_go_on_another_day():
     assert labels == truth(labels)
     assert (len(labels), len(labels.validation)) == (30, 4)
     assert np.mean([guess == CLASSES[y] for (guess, _), y in zip(guesses, Y, strict=True)]) > 0.97
-    assert learner().predict(X[:5]) == load_classifier("project").classify(X[:5]) == guesses[:5]
+    assert learner().predict(X[:5]) == load_classifier("project").predict(X[:5]) == guesses[:5]
 
 
 def test_asking_one_at_a_time_drains_the_pool_and_still_measures():
@@ -53,11 +53,13 @@ def test_asking_one_at_a_time_drains_the_pool_and_still_measures():
 
 def test_the_default_model_never_sees_a_validation_sample_or_its_copy(monkeypatch):
     def forward(head, features):
-        seen.extend(torch.cdist(features, X).argmin(1).tolist() * head.training)
+        seen.extend(torch.cdist(features, encoder(X)).argmin(1).tolist() * head.training)
         return original(head, features)
 
     doubled, seen, original = learner(samples=X.repeat(2, 1), validation=0.3), [], Head.forward
     doubled.teach(truth(each % 300 for each in doubled.ask(30)))
+    doubled.predict()
+    encoder = load_classifier("project").encoder
     monkeypatch.setattr(Head, "forward", forward)
     doubled.ask(30)
     validation = {s % 300 for each in doubled.ledger.requests().values() for s in each.validation}
@@ -162,7 +164,7 @@ def test_two_processes_never_get_the_same_sample():
     [
         (lambda: Learner(X, project="project"), "two or more classes"),
         (lambda: Learner(X, "ab", project="project"), "list of names"),
-        (lambda: learner(samples="absent"), "no folder absent"),
+        (lambda: learner(samples="absent"), "no file or folder absent"),
         (lambda: learner(samples=TensorDataset(X)), "needs model="),
         (lambda: learner(samples=X[:, 0]), r"shape \(samples, width\)"),
         (lambda: learner(samples=X.log()), "NaN or infinite values in rows"),

@@ -170,7 +170,7 @@ def test_a_project_can_start_from_labels_and_gain_a_class():
         (["status"], "There is no project"),
         (["next"], "There is no project"),
         (["next", "images"], "two or more classes"),
-        (["next", "absent", "--classes", "a,b"], "no folder absent"),
+        (["next", "absent", "--classes", "a,b"], "no file or folder absent"),
         (["next", "images", "--classes", "a,A"], "twice"),
         (["next", *START, "--count", 0], "--count"),
         (["next", *START, "--encoder", "absent.pt"], "no encoder file"),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
@@ -33,11 +34,11 @@ def tasks(
     items: Sequence[Item],
     root: Path | None,
     request: Request,
-    fields: Sequence[Sequence[tuple[str, str]]],
+    fields: Sequence[Sequence[tuple[str, str]]] = (),
 ) -> str:
     """Of the images in `root`, or with no root, of each item's fields as one text."""
     listed: list[dict[str, Any]] = []
-    for item, pairs in zip(items, fields, strict=True):
+    for item, pairs in zip_longest(items, fields):
         if root:  # it is served from its parent, as a storage cannot be the top itself
             kind, value = "image", "/data/local-files/?d=" + quote(f"{root.name}/{item.now}")
         else:

@@ -71,6 +71,7 @@ def with_default_model(
         raise ValueError("encoder= and size= are for images or texts, not for an array.")
     else:
         array = Array(samples)
+        array.keys(array.ids)  # so that the ledger can note their order
         catalog, encoder, ledger = (
             lambda: array,
             ArrayEncoder(),

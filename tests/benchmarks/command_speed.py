@@ -1,19 +1,13 @@
 """The command line on CIFAR-10's 50,000 training images, and the cost of a first embedding."""
 
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import torch
-from al_lightning.project.encoding import Encoder
-
-from al_lightning.inputs.folder import Folder
-from al_lightning.recipes.head import DEFAULT_ENCODER
 from tests.benchmarks.embeddings import MOBILENET
-from tests.benchmarks.harness import arguments, interleaved
+from tests.benchmarks.harness import arguments
 from tests.projects import requested, sheet
 
 
@@ -48,29 +42,6 @@ def commands(images, scratch):
     timed("`status`", "status", *project)
     timed("`export`", "export", *project)
     timed("`--help`", "--help")
-
-
-def first_embedding(images, scratch):
-    torch.set_num_threads(2)
-    (folder := scratch / "some").mkdir()
-    for number, path in enumerate(sorted(images.iterdir())[:256]):
-        shutil.copy(path, folder / f"{number}{path.suffix}")
-    encoder, batch = Encoder(DEFAULT_ENCODER, 112), torch.rand(32, 3, 112, 112)
-
-    def ours():
-        encoder.cache = Path(tempfile.mkdtemp(dir=scratch))
-        encoder.encode_files(listed := Folder(folder, encoder.cache), [*listed.keys(listed.ids)])
-
-    @torch.no_grad()
-    def bare():
-        for _ in range(256 // 32):
-            encoder.embedding.encoder.model(batch)
-
-    seconds = interleaved(2, ours=ours, bare=bare)
-    print(
-        f"First embedding: {256 / seconds['ours']:.0f} images/s, "
-        f"{seconds['bare'] / seconds['ours']:.0%} of bare"
-    )
 
 
 if __name__ == "__main__":

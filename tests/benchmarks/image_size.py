@@ -46,7 +46,9 @@ def accuracies(features, truth, seed):
     order = torch.randperm(len(truth), generator=torch.Generator().manual_seed(seed)).tolist()
     held_out, pool = order[: len(order) // 5], order[len(order) // 5 :]
     with tempfile.TemporaryDirectory() as project:
-        learner = Learner(features[pool], sorted(set(truth)), project=project, validation=0, seed=seed)
+        learner = Learner(
+            features[pool], sorted(set(truth)), project=project, validation=0, seed=seed
+        )
         for budget in BUDGETS:
             asked = learner.ask(budget - len(learner.labels()))
             learner.teach({each: truth[pool[each]] for each in asked})

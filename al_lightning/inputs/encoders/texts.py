@@ -44,11 +44,14 @@ class SentenceEncoder:
         library = require("sentence_transformers", "text", "Learning from text")
         try:
             with quiet_transformers(), torch.random.fork_rng([]):
-                model = library.SentenceTransformer(place_of(self.name), device=str(self.device))
+                return library.SentenceTransformer(
+                    place_of(self.name),
+                    device=str(self.device),
+                    model_kwargs={"dtype": torch.float32},
+                )
         except Exception as error:  # the hub's client and the loaders raise many kinds
             why = str(error).strip().partition("\n")[0]
             raise ValueError(f"Cannot load {self.name} as a sentence model: {why}") from error
-        return model.float()
 
     @cached_property
     def vectors(self) -> Vectors:
