@@ -1,4 +1,4 @@
-"""The command line on CIFAR-10's 50,000 training images, and the cost of a first embedding."""
+"""The command line on CIFAR-10's 50,000 training images."""
 
 import subprocess
 import sys
@@ -48,4 +48,3 @@ if __name__ == "__main__":
     data = arguments(__doc__).data.resolve()
     with tempfile.TemporaryDirectory() as folder:
         commands(data / "cifar10/train", Path(folder))
-        first_embedding(data / "pacs/photo/person", Path(folder))

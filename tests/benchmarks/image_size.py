@@ -69,7 +69,7 @@ def curves(features, truth, seeds, workers):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds elpv/, office31/ and cifar10/")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[112, 168, 224, 280, 336, 448])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[112, 168, 224, 336])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--encoder")
