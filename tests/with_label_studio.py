@@ -11,6 +11,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
+from tests.inputs.kinds import saved, sentence_model, text, truth
 from tests.processes import free_port
 from tests.projects import START, cli, colour_of, exported, requested, sheet, squares
 
@@ -98,3 +99,23 @@ def test_tasks_go_in_images_show_and_annotations_come_out(api, tmp_path):
 
     assert len(exported()) == 15
     assert all(label == colour_of(name) for name, label in exported().items())
+
+
+@pytest.mark.parametrize("kind", ["JSON", "JSON_MIN", "CSV"])
+def test_texts_go_in_and_their_labels_come_out(api, kind):
+    table = saved([{"text": f"{text(n)} <b>$x</b>"} for n in range(30)], "texts.csv")
+    cli("next", table, "--classes", "red,green,blue", "--encoder", sentence_model(), "--count", 6)
+    config = Path("project/label-studio-config.xml").read_text()
+    project = json.loads(api("/api/projects", {"title": "texts", "label_config": config}))["id"]
+    tasks = json.loads(Path("project/label-studio-tasks.json").read_text())
+    api(f"/api/projects/{project}/import", tasks)
+    for task in json.loads(api(f"/api/tasks?project={project}&fields=all"))["tasks"]:
+        number = task["data"]["sample_id"]
+        assert task["data"]["text"].startswith(text(number))
+        choice = {"from_name": "label", "to_name": "text", "type": "choices"}
+        result = [choice | {"value": {"choices": [truth(number)]}}]
+        api(f"/api/tasks/{task['id']}/annotations/", {"result": result})
+    file = Path("export.csv" if kind == "CSV" else "export.json")
+    file.write_bytes(api(f"/api/projects/{project}/export?exportType={kind}"))
+    cli("import", file)
+    assert exported() == {name: truth(int(name)) for name in requested()}

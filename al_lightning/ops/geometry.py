@@ -106,8 +106,9 @@ def _off_mps(matrix: Tensor) -> Tensor:
 
 
 def _principal(matrix: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    solved = torch.linalg.eigh(_off_mps(matrix + matrix.T) / 2)
-    values, vectors = (each.to(matrix.device) for each in solved)
+    # In float32 it fails to converge on some matrices of low rank.
+    solved = torch.linalg.eigh(_off_mps(matrix + matrix.T).double() / 2)
+    values, vectors = (each.float().to(matrix.device) for each in solved)
     return values.flip(0)[:most].clamp_min(0), vectors.flip(1)[:, :most]
 
 

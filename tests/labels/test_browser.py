@@ -12,6 +12,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from al_lightning import Learner
 from al_lightning.labels import Ledger
+from tests.inputs.kinds import sentence_model
 from tests.projects import START, cli, colour_of, exported, requested, sheet, squares
 
 pytestmark = [
@@ -156,4 +157,25 @@ def test_the_report_shows_a_wrong_label_and_keeps_names_as_text(browser):
     assert suspect.startswith(f"blue, or red?{MARKUP}")
     assert f"$\\x{MARKUP}$" in texts(browser, "#classes td")
     assert all_images_show(browser)
+    assert browser.execute_script("return window.ran") is None
+
+
+def test_texts_show_whole_and_stay_text(browser):
+    written = [
+        f"{MARKUP} a frog in the grass",
+        "</script> the sky\nand the sea",
+        "红 " * 300 + "红",
+    ]
+    learner = Learner(
+        written, ["red", "green", "blue"], project="project", encoder=sentence_model()
+    )
+    learner.ask(3)
+    learner.write_request()
+    open_page(browser)
+    assert texts(browser, ".fields dd") == written
+    press(browser, "2", "3", "1")
+    cli("import", save(browser))
+    assert exported() == {"0": "green", "1": "blue", "2": "red"}
+    browser.get(learner.write_report().absolute().as_uri())
+    assert MARKUP in texts(browser, "#picked blockquote")[0]
     assert browser.execute_script("return window.ran") is None

@@ -120,6 +120,6 @@ def _measured(rows: Any) -> tuple[Any, Any, bool]:
     varying = (deviation := torch.cat(deviations))[deviation > 0]
     uneven = len(varying) and torch.cat(sizes).max() > _UNEVEN * varying.median()
     normalised = np.allclose(squares[squares > 0], 1, atol=0.01)
-    unscaled = not normalised and bool(rows.shape[1] <= _FEW_COLUMNS or uneven)
+    unscaled = not normalised and bool(len(varying) <= _FEW_COLUMNS or uneven)
     spread = (1.5 * torch.cat(spreads)).float().clamp(1e-30, 1e38)
     return torch.cat(centres).float().numpy(), spread.numpy(), unscaled
