@@ -55,7 +55,7 @@ class Embedding:
         self.encoder = pretrained(encoder, size) if isinstance(encoder, str) else encoder
         self.side = self.encoder.size if isinstance(self.encoder, PretrainedEncoder) else None
         self.layer = None if layer is None else layer_named(self.encoder, layer)
-        self.size, self.exact = size, exact or not isinstance(encoder, str)
+        self.size, self.exact = size, exact or self.side is None
         self.cache, self._layer_name = None if cache is None else Path(cache), layer
 
     def __call__(

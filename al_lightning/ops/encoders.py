@@ -47,15 +47,16 @@ class TimmEncoder(PretrainedEncoder):
 
     Args:
         name: such as "vit_small_patch14_dinov2.lvd142m". Its weights are downloaded once.
-        size: by default the model's own, or 224 if that is over 384.
+        size: by default the model's own.
+        fitting_size: the default if the model's own is over 384.
     """
 
-    def __init__(self, name: str, size: int | None = None) -> None:
+    def __init__(self, name: str, size: int | None = None, fitting_size: int = USUAL_SIDE) -> None:
         super().__init__()
         import timm  # slow to import, and often unused
 
         described = _timm_description(name)
-        self.name, self.size = name, size or default_side(described["input_size"][-1])
+        self.name, self.size = name, size or default_side(described["input_size"][-1], fitting_size)
 
         def create() -> Any:
             sized: dict[str, Any] = (
@@ -117,8 +118,8 @@ def _timm_description(name: str) -> dict[str, Any]:
     return described.to_dict()
 
 
-def default_side(own: int) -> int:
-    return own if own <= _LARGEST_OWN_SIDE else USUAL_SIDE
+def default_side(own: int, fitting: int) -> int:
+    return own if own <= _LARGEST_OWN_SIDE else fitting
 
 
 def in_whole_patches(side: int, patch: Any) -> int:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -19,7 +20,9 @@ from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
 from al_lightning.datamodules.identity import outline_of
 from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.splits import Splits
-from al_lightning.inputs.encoders.images import DEFAULT_ENCODER
+from al_lightning.inputs.encoders.images import DEFAULT_ENCODER, size_for
+from al_lightning.inputs.encoders.pretrained import pretrained
+from al_lightning.inputs.folder import Folder
 from al_lightning.ops.encoders import USUAL_SIDE
 from al_lightning.ops.geometry import Geometry
 from al_lightning.ops.views import Views
@@ -52,6 +55,8 @@ def on_images(
         seed: fixes the whole run.
         **options: those of `Acquisition`, such as `oracle=` and `ledger=`.
     """
+    if isinstance(encoder, str) and isinstance(images, str | os.PathLike):
+        encoder = pretrained(encoder, fitting_size=size_for(Folder(Path(images))))
     embedding = encoder if isinstance(encoder, Embedding) else Embedding(encoder)
     if isinstance(images, str | os.PathLike):
         side = embedding.side or USUAL_SIDE

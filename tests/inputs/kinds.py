@@ -30,7 +30,9 @@ def sentence_model(folder="sentences", seed=0):
     sizes = {"hidden_size": 48, "num_hidden_layers": 1, "intermediate_size": 16}
     with torch.random.fork_rng([]), torch.no_grad():
         torch.manual_seed(seed)
-        model = BertModel(BertConfig(vocab_size=len(words), max_position_embeddings=WINDOW, **sizes))
+        model = BertModel(
+            BertConfig(vocab_size=len(words), max_position_embeddings=WINDOW, **sizes)
+        )
         table = model.embeddings.word_embeddings.weight
         for things in THINGS.values():
             table[[*map(words.index, things)]] += 5 * torch.randn(48)

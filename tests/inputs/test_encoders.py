@@ -21,6 +21,7 @@ from al_lightning.inputs.encoders import ArrayEncoder, ImageEncoder
 from al_lightning.inputs.encoders.pretrained import pretrained
 from al_lightning.inputs.folder import Folder
 from al_lightning.ops.geometry import Geometry
+from al_lightning.project import load_classifier
 from al_lightning.recipes import on_features
 from tests import toy
 from tests.projects import CLASSES, squares
@@ -189,3 +190,29 @@ def test_the_recipe_learns_from_size_alone_and_takes_rows_as_they_are(form, widt
     toy.trainer(loop).fit(module, datamodule=data)
     assert loop.history[-1]["metrics"]["test_accuracy"] == 1
     assert module.eval()(form(rows)).argmax(1).tolist() == y.tolist()
+
+
+@pytest.mark.parametrize(("frame", "size"), [((32, 32), 224), ((300, 20), 336), ((900, 700), 336)])
+def test_the_default_size_follows_the_images_and_the_project_keeps_it(frame, size):
+    timm_folder("test_resnet")
+    config = json.loads(Path("model/config.json").read_text())
+    config["pretrained_cfg"]["input_size"] = [3, 518, 518]
+    Path("model/config.json").write_text(json.dumps(config))
+    Path("images").mkdir()
+    for name in NAMES[:3]:
+        Image.effect_noise(frame, 60).save(f"images/{name}")
+    Learner("images", CLASSES, project="project", encoder="model").ask(1)
+    squares([f"small/{name}" for name in NAMES])
+    (later := Learner("images", project="project")).teach(dict(zip(NAMES, CLASSES, strict=False)))
+    later.predict()
+    assert load_classifier("project").encoder.size == size
+
+
+def test_a_released_project_leaves_the_size_that_a_cpu_had_by_default():
+    timm_folder()
+    squares(NAMES)
+    ledger = Learner("images", CLASSES, project="project").ledger
+    ledger.update_settings(encoder="model", size=112)
+    Learner("images", project="project", say=(said := []).append).ask(1)
+    assert ledger.settings()["encoding"]["size"] == 160
+    assert "--size 112 keeps" in said[0]

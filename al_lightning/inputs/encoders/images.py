@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import chain, pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,7 +26,7 @@ from al_lightning.inputs.encoders.base import (
 )
 from al_lightning.inputs.encoders.pretrained import pretrained
 from al_lightning.inputs.folder import Folder
-from al_lightning.inputs.images import Fit, open_image
+from al_lightning.inputs.images import Fit, image_size, open_image
 from al_lightning.inputs.many_files import read_all
 from al_lightning.ops.calling import as_vectors, main_output, run
 from al_lightning.ops.encoders import USUAL_SIDE, PretrainedEncoder
@@ -34,6 +35,7 @@ from al_lightning.ops.views import IMAGENET, ImageViews
 T = TypeVar("T")
 
 DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
+_SIZES, _MOST_MEASURED = (224, 336), 64
 _STEP, _DECODED_AT_ONCE = 256, 32
 
 
@@ -63,7 +65,7 @@ class ImageEncoder(Encoder):
     ) -> None:
         self.name, self._size, self.exact = located(name or DEFAULT_ENCODER), size, exact
         self.framing, self.levels, self.cache = fit, levels or {}, cache
-        self.device = best_device()
+        self.device, self._fitting_size = best_device(), USUAL_SIDE
         self._precision = Precision(self.device, exact or Path(self.name).is_file())
 
     @property
@@ -89,7 +91,7 @@ class ImageEncoder(Encoder):
     @cached_property
     def network(self) -> nn.Module:
         if self._is_named:
-            return pretrained(self.name, self._size).to(self.device)
+            return pretrained(self.name, self._size, self._fitting_size).to(self.device)
         if not (path := Path(self.name)).is_file():
             raise FileNotFoundError(f"There is no encoder file {path}.")
         try:
@@ -111,6 +113,8 @@ class ImageEncoder(Encoder):
 
     def fit(self, pool: Folder) -> None:
         self.levels = pool.levels
+        if self._size is None:
+            self._fitting_size = size_for(pool)
 
     def open(self, samples: Any) -> Folder:
         """A folder, a file, or a list of files."""
@@ -185,6 +189,14 @@ class ImageEncoder(Encoder):
             chunk=2,
         )
         return dict(sorted(images.items()))
+
+
+def size_for(pool: Folder) -> int:
+    """One and a half times the images' usual longer side, within the sizes that pay."""
+    some, sides = pool.ids[:: 1 + len(pool.ids) // _MOST_MEASURED], list[int]()
+    read_all(pool.folder, some, lambda _, path: sides.append(max(image_size(path))))
+    wanted = 1.5 * median(sides or [0])
+    return next((size for size in _SIZES if size >= wanted), _SIZES[-1])
 
 
 def _one_ahead(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:

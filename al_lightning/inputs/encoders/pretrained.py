@@ -27,7 +27,7 @@ from al_lightning.ops.encoders import (
 class TransformersEncoder(PretrainedEncoder):
     """A vision model of transformers', or the image half of one such as CLIP."""
 
-    def __init__(self, name: str, size: int | None = None) -> None:
+    def __init__(self, name: str, size: int | None, fitting_size: int) -> None:
         super().__init__()
         library = require("transformers", "text", f"The encoder {name}")
         with quiet_transformers():
@@ -53,7 +53,7 @@ class TransformersEncoder(PretrainedEncoder):
         self._blue_first = bool((red - black).mean((1, 2)).argmax() == 2)
         patch = getattr(self.model.config, "patch_size", None)
         self.name = name
-        self.size = in_whole_patches(size or default_side(black.shape[-1]), patch)
+        self.size = in_whole_patches(size or default_side(black.shape[-1], fitting_size), patch)
 
     def forward(self, images: Tensor) -> Tensor:
         return super().forward(images.flip(1) if self._blue_first else images)
@@ -66,7 +66,9 @@ class TransformersEncoder(PretrainedEncoder):
         return states[:, 0] if states.ndim == 3 else states.mean((2, 3))
 
 
-def pretrained(name: str, size: int | None = None) -> PretrainedEncoder:
+def pretrained(
+    name: str, size: int | None = None, fitting_size: int = USUAL_SIDE
+) -> PretrainedEncoder:
     """The encoder of this name, in eval mode, once it has shown that it takes its size."""
     kind: type[TimmEncoder | TransformersEncoder] = TimmEncoder
     if is_repository(name):
@@ -76,7 +78,7 @@ def pretrained(name: str, size: int | None = None) -> PretrainedEncoder:
             name = (LOCAL if Path(name).is_dir() else HUB) + name
     try:
         with torch.random.fork_rng([]), torch.inference_mode(False), torch.no_grad():
-            encoder = kind(name, size).eval()
+            encoder = kind(name, size, fitting_size).eval()
             encoder(torch.zeros(1, 3, encoder.size, encoder.size))
     except (AssertionError, RuntimeError, TypeError) as error:
         advice = "Leave the size out to use the model's own." * bool(size)
