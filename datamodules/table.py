@@ -66,8 +66,8 @@ class TableDataModule(PoolDataModule):
             choices = Choices(id_column, label_column, columns, ignore, encoding)
             table = open_table(table, options.get("classes") or (), choices)
         self.table: Table = table
-        if options.get("classes") is None and table.labels:
-            options["classes"] = sorted(set(table.labels.values()))
+        if options.get("classes") is None and table.classes:
+            options["classes"] = table.classes
         if options.get("labeled") is None:
             options["labeled"] = {each: table.labels[each] for each in table.keys(table.labels)}
         self._as_written = bool(options.get("collate_fn") or options.get("eval_transform"))

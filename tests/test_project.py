@@ -130,7 +130,7 @@ def test_every_label_stays_on_its_image(started, monkeypatch):
     assert sum(encoded) == 2
     assert all(
         words in said
-        for words in ("unreadable (2)", "1 files are exact copies", "2 labeled images are gone")
+        for words in ("unreadable (2)", "labels: 1 of the files", "2 labeled images are gone")
     )
     present = [row for row in rows_of(cli("export")) if row["use"] != "missing"]
     assert [row["label"] == colour_of(row["sample_id"], root) for row in present] == [True] * 4

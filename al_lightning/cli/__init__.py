@@ -32,6 +32,7 @@ def _classes(text: str) -> list[str]:
 
 
 def _names(text: str) -> list[str]:
+    text = text if "," in text else text.replace("，", ",")
     names = next(csv.reader([text], skipinitialspace=True), [])
     return [name.strip() for name in names if name.strip()]
 

@@ -65,9 +65,21 @@ def run_import(
     ledger.update_settings(started=True, **pool_settings(ledger, catalog) if samples else {})
 
 
+def _current_pool(ledger: Ledger) -> Catalog:
+    """With the labels that have been typed into it. A faulty one must not hold back the others."""
+    catalog = catalog_of(ledger)
+    try:
+        said = take_label_column(ledger, catalog)
+    except ValueError as error:
+        said = [str(error)]
+    for line in said:
+        print(line, file=sys.stderr)
+    return catalog
+
+
 def run_export(project: Path) -> None:
     ledger = open_project(project)
-    labeled = ledger.samples_in(catalog := catalog_of(ledger), "state = 'labeled'")
+    labeled = ledger.samples_in(catalog := _current_pool(ledger), "state = 'labeled'")
     # Of a sample that was replaced and its labeled successor, only the latter is listed.
     names = {each.name for each in labeled if not each.missing}
     listed = [each for each in labeled if not (each.missing and each.name in names)]
@@ -99,7 +111,7 @@ def _rows(ledger: Ledger, labeled: list[Sample]) -> Iterator[tuple[Any, ...]]:
 
 def run_status(project: Path) -> None:
     ledger = open_project(project)
-    now = summarise(ledger, catalog_of(ledger))
+    now = summarise(ledger, _current_pool(ledger))
     print(f"Samples:  {path_of(ledger) or 'given by a script'}")
     print(f"Requests: {now.requests}, with {now.pending} pending and {now.skipped} skipped")
     print(

@@ -16,9 +16,11 @@ from al_lightning.labels.requests import latest_request
 from al_lightning.labels.summary import summarise
 from al_lightning.labels.whereabouts import path_of
 from al_lightning.learner import Learner
+from al_lightning.learner.model import Predictions
 from al_lightning.project.directory import hold, open_project, start_project
 
 _MOST_IN_A_REQUEST = 10_000
+_NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl")
 
 
 def run_next(
@@ -74,14 +76,21 @@ def run_next(
 def run_predict(samples: Path | None, project: Path, output: Path | None) -> None:
     if samples is not None and not samples.exists():
         raise FileNotFoundError(f"There is no file or folder {samples}.")
-    say, pool = partial(print, file=sys.stderr), _free_pool(open_project(project), None, project)
-    if output and output.exists() and any(map(output.samefile, (pool, samples or pool))):
-        raise ValueError(f"{output} holds the samples. Write the predictions to another file.")
-    if samples and samples.is_dir() and not pool.is_dir():
+    if output and output.suffix.lower() in _NOT_CSV:
+        raise ValueError(f"Predictions are written as CSV. Name the file {output.stem}.csv.")
+    ledger, say = open_project(project), partial(print, file=sys.stderr)
+    for source in filter(None, (samples, path_of(ledger))):
+        if output and output.resolve() == source.resolve():
+            raise ValueError(f"{output} holds the samples. Write the predictions to another file.")
+    if samples and samples.is_dir() and ledger.settings().get("table"):
         raise ValueError(f"The project learns from a table, and {samples} is a folder.")
-    learner = Learner(pool, project=project, say=say)
-    with learner.holding(patience=0):
-        catalog, guesses = learner.predictions(samples)
+    if samples and ledger.settings().get("table") and path_of(ledger) is None:
+        say("The project's own samples are in a script, so this is the model that it last trained.")
+        catalog, guesses = _by_saved_model(project, samples)
+    else:
+        learner = Learner(_free_pool(ledger, None, project), project=project, say=say)
+        with learner.holding(patience=0):
+            catalog, guesses = learner.predictions(samples)
     # Not called `label`, so that this file can never be imported as answers.
     header = ("sample_id", "prediction", "confidence")
     text = as_csv(*with_fields(header, ((name, *guess) for name, guess in guesses), catalog))
@@ -90,6 +99,14 @@ def run_predict(samples: Path | None, project: Path, output: Path | None) -> Non
     else:
         write_whole(output, text)
         say(f"Wrote {len(guesses)} predictions to {output}")
+
+
+def _by_saved_model(project: Path, samples: Path) -> Predictions:
+    from al_lightning.project import load_classifier  # it loads torch
+
+    catalog = (classifier := load_classifier(project)).encoder.open(samples)
+    steps = classifier.encoder.steps(catalog, catalog.ids)
+    return Predictions(catalog, [*classifier.guesses(catalog, steps)])
 
 
 def _free_pool(ledger: Ledger, samples: Path | None, project: Path) -> Path:

@@ -48,6 +48,8 @@ class Catalog(ABC):
     """Where the files are, if ids are relative paths."""
     path: Path | None = None
     """The folder or the file from which the pool can be opened again."""
+    has_exact_marks = True
+    """Whether a mark at its old id settles it, or samples that differ a little may share one."""
     unreadable: Mapping[str, str] = {}
     """The files that have proved so, and why."""
 
@@ -123,7 +125,7 @@ class Catalog(ABC):
         for each in lost:
             if is_place_key(each.key):
                 moved[each] = each.id if each.id in keys else None
-            elif each.mark is not None and marks.get(each.id) == each.mark:
+            elif self.has_exact_marks and each.mark is not None and marks.get(each.id) == each.mark:
                 moved[each] = each.id
         lost = [each for each in lost if each not in moved]
         moved |= dict.fromkeys(lost)

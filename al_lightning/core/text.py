@@ -4,6 +4,9 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+SKIP = "(skip)"
+"""What people write for a sample that cannot be labeled."""
+
 
 def brief(items: Sequence[object], most: int = 10) -> str:
     """The first few items, for a message."""

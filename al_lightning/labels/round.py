@@ -18,7 +18,7 @@ from al_lightning.labels.people import People
 from al_lightning.labels.requests import Request, add_request, asked_in, next_number
 from al_lightning.labels.samples import Sample
 from al_lightning.labels.schema import chunks
-from al_lightning.labels.whereabouts import follow
+from al_lightning.labels.whereabouts import CHANGING_COLUMN, follow
 
 DEFAULT_VALIDATION = 0.2
 _FORESEEN = 3000
@@ -78,6 +78,8 @@ class Round:
             self.say(
                 f"{len(gone)} labeled {'images' if self.catalog.folder else 'samples'} are gone or "
                 f"changed; their labels are kept but unused: {brief(gone)}."
+                + f" {CHANGING_COLUMN}."
+                * isinstance(self.catalog, Table)
             )
         if disputed := [each.name for each in self.samples("state = 'disputed'")]:
             self.say(

@@ -10,7 +10,7 @@ from typing import Any
 
 from al_lightning.core.catalog import Catalog, SampleId, Sighting, is_place_key, place_key
 from al_lightning.core.extras import MissingExtra
-from al_lightning.core.text import Names
+from al_lightning.core.text import Names, brief
 from al_lightning.inputs.folder import Folder
 from al_lightning.inputs.split_folders import SplitFolders
 from al_lightning.inputs.tables import Table, open_table
@@ -22,6 +22,8 @@ from al_lightning.labels.database import CACHE, LEDGER, Database
 from al_lightning.labels.migration import fits_format_1_pool
 from al_lightning.labels.samples import Sample
 from al_lightning.labels.schema import LedgerError, select_in
+
+CHANGING_COLUMN = "If a column has changed, leave it out with ignore= or --ignore to find them"
 
 
 class Remembered(Catalog):
@@ -79,8 +81,10 @@ def path_settings(ledger: Database, path: Path | None) -> dict[str, Any]:
 
 def pool_settings(ledger: Database, catalog: Catalog) -> dict[str, Any]:
     """What it takes to open the pool again."""
-    table = catalog.settings if isinstance(catalog, Table) else None
-    return {**path_settings(ledger, catalog.path), "table": table}
+    if not isinstance(catalog, Table):
+        return {**path_settings(ledger, catalog.path), "table": None}
+    # A DataFrame is most likely the project's file as pandas read it.
+    return {**path_settings(ledger, catalog.path or path_of(ledger)), "table": catalog.settings}
 
 
 def catalog_of(ledger: Database) -> Catalog:
@@ -137,10 +141,32 @@ def check_pool(ledger: Database, catalog: Catalog) -> tuple[list[Sample], list[S
     """The samples as they are on record and as they are now. Refuses a pool that is another."""
     with ledger.transaction() as db:
         recorded = list(samples.where(db))
+        unanswered = not db.execute("SELECT 1 FROM answers").fetchone()
     found = as_of_now(recorded, catalog, thorough=True)
+    if isinstance(catalog, Table):
+        _check_roles(ledger.settings().get("table"), catalog)
+        if unanswered and catalog.path and catalog.path == path_of(ledger):
+            return recorded, found  # the same file, read in another way
     if difference := _difference(ledger.settings().get("pool"), recorded, found, catalog):
         raise LedgerError(f"The ledger {ledger.path} belongs to another pool: {difference}.")
     return recorded, found
+
+
+def _check_roles(before: dict[str, Any] | None, table: Table) -> None:
+    """A script's table is read without the project. A new column may be pasted predictions."""
+    if before is None:
+        return
+    label_column, columns = before["label_column"], [*before["forms"]]
+    other_labels = "label_column" in table.guessed and table.label_column not in (
+        None,
+        label_column,
+    )
+    if other_labels or ("columns" in table.guessed and not set(table.kinds) <= set(columns)):
+        raise LedgerError(
+            f"The table now seems to have the labels in {table.label_column!r} and to learn from "
+            f"{brief([*table.kinds])}. To go on as before, pass "
+            f"label_column={label_column or ''!r} and columns={columns!r}. Name others there to change them."
+        )
 
 
 def follow(ledger: Database, catalog: Catalog) -> Changes:
@@ -221,7 +247,7 @@ def _difference(
     if catalog.folder is not None:
         return f"none of its images is in {catalog.folder}"
     if isinstance(catalog, Table):
-        return f"none of its samples is in {catalog.path or 'this table'}"
+        return f"none of its samples is in {catalog.path or 'this table'}. {CHANGING_COLUMN}"
     return resized or "its samples are not in this one, or are prepared in another way"
 
 

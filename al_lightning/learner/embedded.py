@@ -121,7 +121,7 @@ class EmbeddedPool:
             ledger.update_settings(embedded=1 if is_whole else _lot(order[done - 1]))
         if copies := len(groups) - len(rows.ids):
             what = "files" if catalog.folder else "rows"
-            round_.say(f"{copies:,} {what} are exact copies of others, and share their labels.")
+            round_.say(f"Exact copies share their labels: {copies:,} of the {what}.")
         if not is_whole and (seconds < math.inf or done >= MOST_ROWS):
             round_.say(self._of_the_part(len(groups), len(catalog.ids), done >= MOST_ROWS))
         return _Part(catalog, rows, is_whole)

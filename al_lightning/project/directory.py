@@ -10,7 +10,7 @@ from al_lightning.core.text import loosen
 from al_lightning.inputs.tables import Choices, Table, open_table
 from al_lightning.labels import Ledger
 from al_lightning.labels.database import LEDGER
-from al_lightning.labels.label_column import check_label_column, classes_in
+from al_lightning.labels.label_column import check_label_column
 from al_lightning.labels.whereabouts import path_settings
 
 MODEL, REPORT = "model.pt", "report.html"
@@ -70,8 +70,7 @@ def start_on_table(
         ledger = None
     known = [*dict.fromkeys([*(ledger.classes() if ledger else ()), *classes])]
     table = open_table(source, known, choices, ledger.settings().get("table") if ledger else None)
-    if not known and (known := classes_in(table)):  # other spellings are now read as those
-        classes, table = known, open_table(source, known, choices, table.settings)
+    classes = classes if known else table.classes
     if ledger is None and classes:
         check_label_column(table, set(classes).__contains__)
     return start_project(folder, classes, table.path), table

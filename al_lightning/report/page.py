@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 import torch
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 from torch import Tensor
@@ -54,12 +55,15 @@ def write_report(path: Path, ledger: Ledger, catalog: Catalog, snapshot: Snapsho
 
     labeled = (snapshot.labels >= 0).nonzero().flatten()
     suspects = likely_wrong(snapshot.features[labeled], snapshot.labels[labeled])[:_MOST_SUSPECTS]
+    mapped = snapshot.labels.where(snapshot.labels >= 0, snapshot.predicted).unique().tolist()
     template = resources.files("al_lightning.report").joinpath("report.html").read_text("utf-8")
     html = jinja2.Template(template, autoescape=True).render(
         summary=summary,
         curve=_as_address(_curve_figure(curve)) if curve else None,
         most=max([1, *summary.classes.values()]),
-        map=_as_address(_map_figure(snapshot, name)),
+        map=_as_address(_map_figure(snapshot)),
+        # In the page and not in the plot, whose font lacks many scripts.
+        legend=[(to_hex(f"C{n}"), name(n)) for n in mapped if len(mapped) <= _MOST_IN_LEGEND],
         picked=[
             card(row, name(snapshot.labels[row]) if snapshot.labels[row] >= 0 else "")
             for row in snapshot.picked[:_MOST_PICTURES]
@@ -86,7 +90,7 @@ def _curve_figure(curve: list[Point]) -> Figure:
     return figure
 
 
-def _map_figure(snapshot: Snapshot, name: Callable[[Any], str]) -> Figure:
+def _map_figure(snapshot: Snapshot) -> Figure:
     figure = Figure(figsize=(7.5, 5), layout="constrained")
     axes = figure.add_subplot()
     axes.set_axis_off()
@@ -115,16 +119,6 @@ def _map_figure(snapshot: Snapshot, name: Callable[[Any], str]) -> Figure:
         axes.scatter(
             where[:, 0], where[:, 1], c=[f"C{number}" for number in numbers.tolist()], **style
         )
-    if 0 < len(listed := classes.unique().tolist()) <= _MOST_IN_LEGEND:
-        marks = [axes.scatter([], [], c=f"C{number}") for number in listed]
-        legend = figure.legend(
-            marks,
-            [name(number)[:30] for number in listed],
-            loc="outside right center",
-            frameon=False,
-        )
-        for text in legend.get_texts():
-            text.set_parse_math(False)
     return figure
 
 

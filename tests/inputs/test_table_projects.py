@@ -164,3 +164,117 @@ def test_a_learner_hands_its_table_and_labels_to_a_trainer():
     learner = Learner(table(), CLASSES, project="project")
     learner.teach({559: "blue"})
     assert learner.datamodule().pool.labels == {n: n % 3 for n in (*range(6), 59)}
+
+
+def measured(shape=lambda row: row, order=range(60), ids=True):
+    rows = [
+        ({"id": 500 + n} if ids else {})
+        | {"size": n % 3 + n / 7e3, "at": f"2024-01-{13 + n % 9}T10:{n:02}:31", "shop": "ab"[n % 2]}
+        for n in order
+    ]
+    return saved([*map(shape, rows)], "table.csv")
+
+
+def labeled_project(count=30, **options):
+    learner = Learner(measured(**options), CLASSES, project="project")
+    learner.teach({each: truth(n) for n, each in enumerate(learner.ids[:count])})
+    return dict(learner.labels())
+
+
+@pytest.mark.parametrize("ids", [True, False])
+def test_labels_outlast_a_spreadsheets_rounding(ids):
+    def resaved(row):
+        return row | {
+            "size": f"{row['size']:.9f}",
+            "at": f"1/{row['at'][8:10]}/2024 {row['at'][11:16]}",
+        }
+
+    before = labeled_project(ids=ids)
+    assert Learner(measured(resaved, ids=ids), project="project").labels() == before
+
+
+def test_a_removed_rows_label_does_not_pass_to_one_that_is_nearly_the_same():
+    rows = [{"size": 1 + n // 2 + n % 2 * 1e-7, "shop": "ab"[n // 20]} for n in range(40)]
+    Learner(rows, CLASSES, project="project").teach({0: "red", 10: "green", 20: "blue"})
+    assert Learner(rows[1:], project="project").labels() == {9: "green", 19: "blue"}
+
+
+def test_ignoring_a_column_that_changes_brings_the_labels_back():
+    before = labeled_project()
+    measured(lambda row: row | {"shop": row["shop"].replace("a", "closed")})
+    assert len(Learner("table.csv", project="project", say=(said := []).append).labels()) == 15
+    assert "--ignore" in said[-1]
+    assert Learner("table.csv", project="project", ignore=["shop"]).labels() == before
+
+
+def test_trying_fewer_columns_can_be_undone():
+    def coarse(row):
+        return row | {"group": f"{(row['id'] - 500) * 0.7:.0f}.5"}
+
+    before = labeled_project(shape=coarse)
+    assert 15 < len(Learner("table.csv", project="project", columns=["group"]).labels()) < 30
+    assert Learner("table.csv", project="project", ignore=[]).labels() == before
+
+
+def test_a_script_does_not_take_pasted_predictions_for_labels():
+    before = labeled_project(6)
+    data = TableDataModule(measured(lambda row: row | {"guess": truth(row["id"])}), classes=CLASSES)
+    loop = Acquisition(Margin(), [70], 1, oracle=People("project"))
+    with pytest.raises(ValueError, match="pass label_column='' and columns=.'size', 'at', 'shop'."):
+        toy.trainer(loop).fit(Supervised(nn.Linear(data.width, 3)), datamodule=data)
+    assert Learner("table.csv", project="project").labels() == before
+
+
+def test_a_column_with_some_of_the_classes_is_never_silently_a_feature():
+    with pytest.raises(ValueError, match="'verdict' may hold the labels"):
+        Learner(measured(lambda r: r | {"verdict": truth(r["id"])}), CLASSES[:2], project="project")
+
+
+def test_an_edited_row_does_not_bring_back_a_corrected_label():
+    cli("next", table(), "--count", 5)
+    cli("settle", 500, "blue")
+    rows = rows_of(Path("table.csv").read_text())
+    saved([rows[0] | {"price": 5}, rows[1] | {"price": 6}, *rows[2:]], "table.csv")
+    labels = Learner("table.csv", project="project").labels()
+    assert (500 in labels, labels[501]) == (False, "green")
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["10.0", "2.0", "-1.0", ""], ["-1", "2", "10"]),
+        (["pos", "neg", "Pos", "pos", "(skip)"], ["neg", "pos"]),
+    ],
+)
+def test_every_interface_reads_the_same_classes_from_a_column(cells, classes):
+    measured(lambda row: row | {"label": cells[row["id"] % len(cells)]})
+    assert Learner("table.csv", project="project").classes == classes
+    assert TableDataModule("table.csv").pool.classes == classes
+    assert {row["prediction"] for row in rows_of(cli("predict"))} <= set(classes)
+
+
+def test_class_numbers_of_a_hugging_face_dataset_keep_their_meaning():
+    library = pytest.importorskip("datasets")
+    rows = library.Dataset.from_list([{**record(n), "label": -1} for n in range(30)])
+    rows = rows.cast_column("label", library.ClassLabel(names=CLASSES))
+    (learner := Learner(rows, project="project")).teach({0: 0, 1: 1})
+    assert learner.labels() == {0: "red", 1: "green"}
+    assert TableDataModule(rows).pool.classes == CLASSES
+
+
+def test_new_rows_keep_their_own_ids_and_a_script_does_not_shut_out_the_command_line():
+    labeled_project(ids=False)
+    Learner(rows_of(Path("table.csv").read_text()), project="project")
+    assert "Trained on 30" in cli("next")
+    Path("table.csv").rename("pool.csv")
+    (script := Learner(rows_of(Path("pool.csv").read_text()), CLASSES, project="own")).teach({0: 0})
+    script.predict()
+    predicted = rows_of(cli("predict", measured(order=[2, 0, 1]), project="own"))
+    assert [row["sample_id"] for row in predicted] == ["502", "500", "501"]
+
+
+def test_a_file_can_be_read_in_another_encoding_before_any_answer():
+    Path("a.csv").write_bytes("size,city\n1.5,臺北\n2.5,高雄\n4,臺北\n".encode("big5"))
+    cli("next", "a.csv", "--classes", "退款，物流", "--encoding", "latin-1")
+    cli("next", "a.csv", "--encoding", "big5")
+    assert "高雄" in Path("project/request.csv").read_text()

@@ -22,6 +22,8 @@ class Contents:
     """Whether the source gave its columns their names."""
     index: str | None = None
     """The column that was a DataFrame's index."""
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    """Of the columns that number their classes, in that order."""
     separator: str = ""
     renamed: dict[str, str] = field(default_factory=dict)
     """The present names of columns that the project knew under others."""

@@ -83,6 +83,11 @@ def from_pandas(frame: Any) -> Contents:
     )
     contents = _gathered(list(map(str, frame.columns)), len(frame), parts)
     contents.named, contents.index = not unnamed, str(index[0]) if len(index) == 1 else None
+    if not index and frame.index.tolist() != [*range(len(frame))]:
+        contents.notes.append(
+            "The DataFrame's index has no name, so it gives no ids. Look positions up with .iloc, "
+            "not .loc, or pass frame.rename_axis('id')."
+        )
     return contents
 
 
@@ -102,17 +107,22 @@ def from_polars(frame: Any) -> Contents:
 def from_arrow(schema: Any, size: int, batches: Iterable[Any]) -> Contents:
     """Hugging Face keeps the names of its classes in the schema."""
     about = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
-    features = about.get("info", {}).get("features", {})
+    class_names = {
+        name: feature["names"]
+        for name, feature in about.get("info", {}).get("features", {}).items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+    }
 
     def values(name: str, array: Any) -> list[Any]:
-        if isinstance(feature := features.get(name), dict) and feature.get("_type") == "ClassLabel":
-            return list(map(dict(enumerate(feature["names"])).get, array.to_pylist()))
+        if name in class_names:
+            return list(map(dict(enumerate(class_names[name])).get, array.to_pylist()))
         if "binary" in str(array.type):
             return [OPAQUE] * len(array)
         return (array.cast("string") if str(array.type) == "float" else array).to_pylist()
 
     parts = (list(map(values, schema.names, batch.columns)) for batch in batches)
     contents = _gathered(schema.names, size, parts)
+    contents.class_names = class_names
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     if len(index) == 1 and isinstance(index[0], str) and not index[0].startswith("__"):
         contents.index = contents.find(index[0])

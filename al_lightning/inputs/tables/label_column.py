@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
-from al_lightning.core.text import brief, loosen
+from al_lightning.core.text import SKIP, brief, loosen
 from al_lightning.inputs.sheets.faults import BadPart
 from al_lightning.inputs.tables import names
 from al_lightning.inputs.tables.columns import OPAQUE, Column, is_gap
@@ -36,11 +37,20 @@ def labels_in(column: Column, classes: Sequence[str]) -> list[str]:
         raise BadPart(f"the label column {column.name!r} holds values that are not class names")
     spell = class_speller(classes)
     # With no classes to go by, only `none` is likelier a class than a gap.
+    blank = {c for c in set(column.written) if is_gap(c) and c.lower() != "none"} | {SKIP}
+    usual = {_loose(cell): cell for cell, _ in reversed(Counter(column.written).most_common())}
     said = {
-        cell: spell(cell) or ("" if is_gap(cell) and cell.lower() != "none" else cell)
+        cell: spell(cell) or ("" if cell in blank else _WHOLE.sub(r"\1", usual[_loose(cell)]))
         for cell in set(column.written)
     }
     return list(map(said.__getitem__, column.written))
+
+
+def in_order(names: Collection[str]) -> list[str]:
+    """Numbers by their value, and other names by their letters."""
+    if all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in names):
+        return sorted(names, key=float)
+    return sorted(names)
 
 
 def plain_label_column(columns: Sequence[Column], classes: Sequence[str]) -> list[Column]:
@@ -70,6 +80,14 @@ def find_label_column(columns: Sequence[Column], classes: Sequence[str]) -> str 
         # Beside nothing but texts, it may hold the labels under other names.
         texts = all(each.kind == "text" for each in columns if each not in maybe)
         partly = [each for each in maybe if texts or not each.filled or each.share(spell) > 0]
+        # Whatever its name, it may hold them beside classes that were not listed.
+        partly += (
+            each
+            for each in columns
+            if each.kind == "category"
+            and names.plain(each.name) not in names.MODEL_OUTPUT
+            and each.share(lambda cell: spell(cell) and not _COMMON.fullmatch(_loose(cell))) > 0.1
+        )
         flags = [each for each in columns if spell(each.name) and len(each.counts) <= 2]
         doubtful = [each for each in columns if each in (*fitting, *partly, *flags)]
         if len(doubtful) == 1 and not doubtful[0].filled:

@@ -8,9 +8,9 @@ from al_lightning.core.text import brief
 from al_lightning.inputs.sheets.faults import BadFile, naming, shortened
 from al_lightning.inputs.tables.columns import Column, Form
 from al_lightning.inputs.tables.contents import Contents
-from al_lightning.inputs.tables.identifiers import blank_rows
+from al_lightning.inputs.tables.identifiers import blank_rows, find_id_column
 from al_lightning.inputs.tables.names import plain
-from al_lightning.inputs.tables.roles import Choices, Roles, assign, recall
+from al_lightning.inputs.tables.roles import NEW, Choices, Roles, assign, recall
 from al_lightning.inputs.tables.sources import read_source, title_of
 from al_lightning.inputs.tables.table import Table
 
@@ -51,10 +51,15 @@ def open_table(
             empty = [row for row in empty if not cells[row]]
         if len(empty) == len(table.ids):
             raise BadFile(f"has nothing in {brief(list(table.cells))}")
+    if not former:
+        table.guessed = [n for n in ("label_column", "columns") if getattr(choices, n) is None]
     table.notes.insert(0, _summary(table, roles, contents.named))
     if roles.left_out:
         reasons = [f"{shortened(name, 40)!r} ({why})" for name, why in roles.left_out.items()]
-        table.notes.append(f"Columns left out: {_some(reasons)}.")
+        hint = " --label-column or --columns brings a new one in." * (
+            NEW in roles.left_out.values()
+        )
+        table.notes.append(f"Columns left out: {_some(reasons)}.{hint}")
     if empty:
         table.notes.append(
             f"Left out {len(empty):,} {'row' if len(empty) == 1 else 'rows'} with nothing to learn "
@@ -94,10 +99,16 @@ def open_like(source: Any, layout: dict[str, Any], classes: Sequence[str] | None
         else:
             found = {name: contents.require(name) for name in forms}
         id_column = layout["id_column"] and contents.find(layout["id_column"])
+        spare = [name for name in contents.columns if name not in found.values()]
+        id_column = id_column or find_id_column(contents, spare)
         ids = contents.columns[id_column].written if id_column else []
         if id_column and "" not in ids and len(set(ids)) == len(ids):
             found[id_column] = id_column
         else:
+            why = f", as {id_column!r} has repeats or gaps" * bool(id_column)
+            contents.notes += [f"The ids of {contents.path} are positions{why}."] * bool(
+                contents.path
+            )
             id_column = None
         columns = {n: Column(n, contents.columns[there].written) for n, there in found.items()}
         contents.columns = contents.columns | columns

@@ -12,7 +12,7 @@ from al_lightning.inputs.tables.identifiers import find_id_column, holds_address
 from al_lightning.inputs.tables.label_column import find_label_column, plain_label_column, repeats
 from al_lightning.inputs.tables.marks import digest
 
-_ADDRESSES, _IGNORED, _NEW = "paths or URLs, not text", "as asked", "new since the project began"
+_ADDRESSES, _IGNORED, NEW = "paths or URLs, not text", "as asked", "new since the project began"
 _EMPTY, _CONSTANT = "empty", "the same in every row"
 _WITNESSES = 8
 
@@ -158,7 +158,7 @@ def _label_column(
         each
         for each in plain_label_column(candidates, classes)
         if each.name not in before.forms
-        and before.left_out.get(each.name, _NEW) in (_NEW, _EMPTY)
+        and before.left_out.get(each.name, NEW) in (NEW, _EMPTY)
         and names.plain(each.name) in (*names.LABELS, *names.MAYBE_LABELS)
     ]
     return new[0].name if len(new) == 1 else None
@@ -170,9 +170,9 @@ def _as_before(column: Column, before: Roles, choices: Choices) -> str | None:
         return ""
     if name in (before.id_column, before.label_column):
         return "an identifier" if name == before.id_column else "holds labels"
-    why = before.left_out.get(name, _NEW)
+    why = before.left_out.get(name, NEW)
     if why in (_EMPTY, _CONSTANT) and why != _why_not(column, alone=False):
-        return _NEW
+        return NEW
     return None if why == _IGNORED and choices.ignore is not None else why
 
 

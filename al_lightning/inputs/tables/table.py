@@ -11,7 +11,7 @@ from al_lightning.inputs.sheets.faults import BadFile, shortened
 from al_lightning.inputs.tables.columns import NO_TEXT, Column, Form, Kind, essence, tidy
 from al_lightning.inputs.tables.contents import Contents
 from al_lightning.inputs.tables.identifiers import ids_in
-from al_lightning.inputs.tables.label_column import labels_in
+from al_lightning.inputs.tables.label_column import in_order, labels_in
 from al_lightning.inputs.tables.marks import Search, marks_of
 from al_lightning.inputs.tables.names import plain
 from al_lightning.inputs.tables.roles import Roles
@@ -27,10 +27,14 @@ class Table(Catalog):
             reads, a date in ISO 8601, or text.
         keyed: the same, in an order and with spellings that do not depend on the file's.
         labels: the filled cells of the label column.
+        classes: those that the label column declares, or else holds.
+        guessed: "label_column" and "columns", unless the user or a project settled them.
         left_out: the columns that have no role.
         notes: sentences for the user, on what was read and what was left out.
         settings: what `open_table` takes as `remembered`. It can be stored as JSON.
     """
+
+    has_exact_marks = False
 
     def __init__(
         self, contents: Contents, roles: Roles, classes: Sequence[str], encoding: str | None
@@ -48,6 +52,9 @@ class Table(Catalog):
         if self.label_column is not None:
             said = labels_in(contents.columns[self.label_column], classes)
             self.labels = {each: cell for each, cell in zip(self._ids, said, strict=True) if cell}
+        declared = contents.class_names.get(self.label_column or "")
+        self.classes = declared or in_order(set(self.labels.values()))
+        self.guessed: list[str] = []
         self._forms = {name: each.form for name, each in readings.items()}
         self.settings: dict[str, Any] = roles._replace(forms=self._forms).settings(contents)
         self.settings["encoding"] = encoding
@@ -107,7 +114,7 @@ class Table(Catalog):
             for each, row in self._present(ids).items()
             if any(cells[row] for cells in self.keyed.values())
         }
-        return dict(zip(rows, marks_of(self.keyed, list(rows.values())), strict=True))
+        return dict(zip(rows, marks_of(self.keyed, self.kinds, list(rows.values())), strict=True))
 
     def lookalikes(self, lost: Sequence[Sighting], among: int) -> dict[Sighting, SampleId]:
         def key_at(row: int) -> str | None:
@@ -121,8 +128,10 @@ class Table(Catalog):
             key_at,
             stable_ids=self.id_column is not None,
         )
-        rows = search.rows(lost, self.cells)
-        return {each: self._ids[row] for each, row in rows.items() if key_at(row)}
+        rows = search.rows(lost, self.cells, most_are_lost=2 * len(lost) > among)
+        # Of rows that now look the same, one keeps its place. To merge them could not be undone.
+        firsts = {key_at(row): each for each, row in reversed(rows.items())}
+        return {each: self._ids[rows[each]] for key, each in firsts.items() if key}
 
     def notices(self) -> list[str]:
         return self.notes
@@ -148,13 +157,13 @@ class Table(Catalog):
             return None
         return content_key(essence(self._key_start + "\0".join(cells)))
 
-    def _cells_of(self, name: str) -> list[str]:
+    def _cells_of(self, name: str) -> tuple[Kind, list[str]]:
         if name in self.keyed:
-            return self.keyed[name]
+            return self.kinds[name], self.keyed[name]
         try:
-            return self._others.read(name).keyed()
+            return (reading := self._others.read(name)).form.kind, reading.keyed()
         except BadFile:
-            return ["" if cell in NO_TEXT else cell for cell in self._others.columns[name].written]
+            return "text", ["" if c in NO_TEXT else c for c in self._others.columns[name].written]
 
 
 @lru_cache(4096)

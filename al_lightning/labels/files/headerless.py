@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 
+from al_lightning.core.text import SKIP
 from al_lightning.inputs.sheets.grids import Grid
 from al_lightning.labels.files.layouts import Layout, choices_at, filled
-from al_lightning.labels.files.rows import SKIP, Known
+from al_lightning.labels.files.rows import Known
 
 _FRACTION = re.compile(r"\s*(?:[01]?[.,][0-9]+|[0-9.,]+(?:e-[0-9]+|\s?%))\s*", re.IGNORECASE)
 _MOST_COLUMNS = 50

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from al_lightning.core.text import SKIP
 from al_lightning.labels.files.own_columns import OwnColumns
-
-SKIP = "(skip)"
 
 Outcome = Literal["labeled", "skipped", "empty", "untouched"]
 
