@@ -165,7 +165,8 @@ def _check_roles(before: dict[str, Any] | None, table: Table) -> None:
         raise LedgerError(
             f"The table now seems to have the labels in {table.label_column!r} and to learn from "
             f"{brief([*table.kinds])}. To go on as before, pass "
-            f"label_column={label_column or ''!r} and columns={columns!r}. Name others there to change them."
+            f"label_column={label_column or ''!r} and columns={columns!r}. "
+            "Name others there to change them."
         )
 
 

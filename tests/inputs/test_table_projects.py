@@ -219,7 +219,7 @@ def test_trying_fewer_columns_can_be_undone():
 def test_a_script_does_not_take_pasted_predictions_for_labels():
     before = labeled_project(6)
     data = TableDataModule(measured(lambda row: row | {"guess": truth(row["id"])}), classes=CLASSES)
-    loop = Acquisition(Margin(), [70], 1, oracle=People("project"))
+    loop = Acquisition(Margin(), [60], 1, oracle=People("project"))
     with pytest.raises(ValueError, match="pass label_column='' and columns=.'size', 'at', 'shop'."):
         toy.trainer(loop).fit(Supervised(nn.Linear(data.width, 3)), datamodule=data)
     assert Learner("table.csv", project="project").labels() == before
