@@ -19,13 +19,15 @@ from sentence_transformers import SentenceTransformer
 
 from al_lightning import Learner
 from al_lightning.inputs.encoders import ImageEncoder
-from al_lightning.inputs.encoders.images import DEFAULT_ENCODER
+from al_lightning.inputs.encoders.images import DEFAULT_ENCODER, size_for
 from al_lightning.inputs.encoders.texts import DEFAULT_TEXT_ENCODER, SentenceEncoder
 from al_lightning.inputs.folder import Folder
 from al_lightning.inputs.images import open_image
 from al_lightning.inputs.tables import open_table
 from tests.benchmarks.harness import arguments, interleaved
 from tests.benchmarks.image_size import features_of, image_sets
+
+SIZE = 336
 
 
 def text_sets(data):
@@ -55,9 +57,9 @@ def report(title, count, seconds):
 
 def speed(data, scratch):
     root, classes = image_sets(data)["Office-31"]
-    names = [*classes][:256]
-    model = timm.create_model(DEFAULT_ENCODER, pretrained=True, num_classes=0, img_size=224).eval()
-    transform = timm.data.create_transform(224)
+    names = [*classes][:64]
+    model = timm.create_model(DEFAULT_ENCODER, pretrained=True, num_classes=0, img_size=SIZE).eval()
+    transform = timm.data.create_transform(SIZE)
 
     @torch.inference_mode()
     def eager():
@@ -65,7 +67,7 @@ def speed(data, scratch):
             images = [Image.open(root / name).convert("RGB") for name in names[start : start + 32]]
             model(torch.stack([*map(transform, images)]))
 
-    ours = embedding_of(ImageEncoder(size=224), root, names, scratch)
+    ours = embedding_of(ImageEncoder(size=SIZE), root, names, scratch)
     report("Images", len(names), interleaved(3, ours=ours, timm=eager))
     peer = SentenceTransformer(DEFAULT_TEXT_ENCODER, model_kwargs={"dtype": torch.float32})
     encoder = SentenceEncoder(None)
@@ -101,8 +103,9 @@ def precision(data, scratch):
         )
 
     for title, (root, classes) in image_sets(data).items():
-        names = random.Random(0).sample([*classes], 1200)
-        both = (features_of(root, names, exact=exact) for exact in (False, True))
+        options = {"size": size_for(Folder(root)), "cache": Path("build/features")}
+        names = random.Random(0).sample([*classes], 800)
+        both = (features_of(root, names, exact=exact, **options) for exact in (False, True))
         compare(title, [classes[name] for name in names], *both)
     for title, texts, truth in text_sets(data):
         both = (SentenceEncoder(None, exact)(texts[:3000]) for exact in (False, True))
@@ -112,7 +115,7 @@ def precision(data, scratch):
 def photos(data, scratch):
     root, classes = image_sets(data)["Office-31"]
     small, large, grain = (
-        [*classes][:96],
+        [*classes][:64],
         [],
         np.random.default_rng(0).normal(0, 4, (3000, 4000, 1)),
     )
@@ -123,15 +126,15 @@ def photos(data, scratch):
 
     def bare():
         for name in large:
-            (image := Image.open(scratch / name)).draft(None, (224, 224))
+            (image := Image.open(scratch / name)).draft(None, (SIZE, SIZE))
             image.load()
 
-    encoder, megabytes = ImageEncoder(size=224), (scratch / large[0]).stat().st_size / 1e6
+    encoder, megabytes = ImageEncoder(size=SIZE), (scratch / large[0]).stat().st_size / 1e6
     seconds = interleaved(
         3,
         large=embedding_of(encoder, scratch, large, scratch),
         small=embedding_of(encoder, root, small, scratch),
-        our_decoding=lambda: [open_image(scratch / name, (224, 224)) for name in large],
+        our_decoding=lambda: [open_image(scratch / name, (SIZE, SIZE)) for name in large],
         bare_decoding=bare,
     )
     report(f"12 megapixels, {megabytes:.1f} MB", len(large), seconds)

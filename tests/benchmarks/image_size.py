@@ -69,15 +69,16 @@ def curves(features, truth, seeds, workers):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds elpv/, office31/ and cifar10/")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[112, 168, 224, 336])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[112, 168, 224, 280, 336, 448])
+    parser.add_argument("--sets", nargs="+", default=["ELPV", "Office-31", "CIFAR-10"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--encoder")
     parser.add_argument("--cache", type=Path, default=Path("build/features"))
     given = parser.parse_args()
     with ProcessPoolExecutor(given.workers, get_context("spawn")) as workers:
-        for title, (root, classes) in image_sets(given.data).items():
-            arms = {}
+        for title in given.sets:
+            (root, classes), arms = image_sets(given.data)[title], {}
             for size in given.sizes:
                 options = {"name": given.encoder, "size": size, "cache": given.cache}
                 features = features_of(root, [*classes], **options)

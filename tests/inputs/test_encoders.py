@@ -192,7 +192,7 @@ def test_the_recipe_learns_from_size_alone_and_takes_rows_as_they_are(form, widt
     assert module.eval()(form(rows)).argmax(1).tolist() == y.tolist()
 
 
-@pytest.mark.parametrize(("frame", "size"), [((32, 32), 224), ((300, 20), 336), ((900, 700), 336)])
+@pytest.mark.parametrize(("frame", "size"), [((32, 32), 280), ((300, 20), 336), ((900, 700), 336)])
 def test_the_default_size_follows_the_images_and_the_project_keeps_it(frame, size):
     timm_folder("test_resnet")
     config = json.loads(Path("model/config.json").read_text())

@@ -35,7 +35,7 @@ from al_lightning.ops.views import IMAGENET, ImageViews
 T = TypeVar("T")
 
 DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
-_SIZES, _MOST_MEASURED = (224, 336), 64
+_SIZES, _MOST_MEASURED = (280, 336), 64
 _STEP, _DECODED_AT_ONCE = 256, 32
 
 
