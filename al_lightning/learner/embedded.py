@@ -4,10 +4,10 @@ Of a large pool that is a random part, which grows with each request.
 """
 
 import hashlib
-import math
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -19,7 +19,7 @@ from al_lightning.inputs.encoders import ArrayEncoder, Encoder
 from al_lightning.inputs.encoders.base import Step
 from al_lightning.labels.round import Round
 
-MOST_ROWS = 200_000
+MOST_ROWS = 100_000
 
 
 class Rows(NamedTuple):
@@ -103,18 +103,23 @@ class EmbeddedPool:
         end = len(order) if reach is None else bisect_right(order, reach, key=_lot)
         distinct, done, deadline = set(groups.values()), 0, time.monotonic() + seconds
         needed = len(distinct) + (wanted or 0)
-        for step in self.steps(catalog, order[:end]):
+        # By lot and not by count, so that a full part stays the same from round to round.
+        enough = bisect_right(order, MOST_ROWS / max(len(catalog.ids), 1), key=_lot)
+        runs = (order[: min(enough, end)], order[enough:end])
+        for step in chain.from_iterable(self.steps(catalog, run) for run in runs):
             steps.append(step)
             groups |= (more := catalog.groups(step.ids))
             distinct.update(more.values())
             done += step.tried
             late = step.worked and time.monotonic() > deadline
-            if len(distinct) >= max(needed, 1) and (late or done >= MOST_ROWS):
+            if len(distinct) >= max(needed, 1) and (late or done >= enough):
                 break
         for notice in catalog.notices():
             round_.say(notice)
         if not groups:
             raise ValueError(f"There are no readable images in {catalog.folder}.")
+        if len(groups) > MOST_ROWS / 2:
+            self.encoder.unload()  # the geometry needs the memory
         rows, is_whole = _rows(catalog, steps, groups), done == len(order)
         ledger.update_settings(encoding=self.encoder.choices)
         if is_whole or done:
@@ -122,8 +127,8 @@ class EmbeddedPool:
         if copies := len(groups) - len(rows.ids):
             what = "files" if catalog.folder else "rows"
             round_.say(f"Exact copies share their labels: {copies:,} of the {what}.")
-        if not is_whole and (seconds < math.inf or done >= MOST_ROWS):
-            round_.say(self._of_the_part(len(groups), len(catalog.ids), done >= MOST_ROWS))
+        if not is_whole:
+            round_.say(self._of_the_part(len(groups), len(catalog.ids), done >= enough))
         return _Part(catalog, rows, is_whole)
 
     def _of_the_part(self, size: int, pool: int, is_full: bool) -> str:

@@ -26,6 +26,7 @@ from al_lightning.inputs.images import open_image
 from al_lightning.inputs.tables import open_table
 from tests.benchmarks.harness import arguments, interleaved
 from tests.benchmarks.image_size import features_of, image_sets
+from tests.projects import cli, requested, sheet
 
 SIZE = 336
 
@@ -147,8 +148,14 @@ def large(data, scratch):
         csv.writer(file).writerows([["text"], *rows])
     command = [Path(sys.executable).with_name("al-lightning"), "next", table, "--more"]
     for _ in range(2):
+        if (project := scratch / "texts").exists():
+            cli(
+                "import",
+                sheet({n: "ab"[int(n) % 2] for n in requested(project)}, scratch / "answers.csv"),
+                project=str(project),
+            )
         started = time.perf_counter()
-        subprocess.run([*command, "--project", scratch / "texts", "--classes", "a,b"], check=True)
+        subprocess.run([*command, "--project", project, "--classes", "a,b"], check=True)
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
         print(f"A million texts: {time.perf_counter() - started:.0f} s, {peak:.2f} GB", flush=True)
     for copy in "ab":

@@ -64,9 +64,12 @@ def test_past_the_most_rows_all_are_still_predicted_and_can_be_asked_for(opened,
     monkeypatch.setattr(embedded, "MOST_ROWS", 40)
     capped = learner(said := [])
     capped.teach({name: colour_of(name) for name in capped.ask(9)})
-    assert "random 40 of the 300 samples, which is enough" in said[-1]
+    assert 25 < (size := len(opened)) < 55
+    capped.ask(3)
+    assert len(opened) == size
+    assert f"random {size} of the 300 samples, which is enough" in said[-1]
     assert [name for name, _ in capped.predict()] == [*map(colour_of, NAMES)]
-    assert len(capped.ask(500)) == 291
+    assert len(capped.ask(500)) == 288
 
 
 @pytest.fixture

@@ -47,6 +47,9 @@ class Encoder(ABC):
         """Its network's name, or a digest of the files that hold it."""
         return None
 
+    def unload(self) -> None:  # noqa: B027, as most have little to free
+        """Free the memory of its network, until that is next needed."""
+
     @abstractmethod
     def fit(self, pool: Any) -> None:
         """Adapt to a pool's catalog. No label plays a part."""

@@ -1,5 +1,6 @@
 """From a table's rows to features: its texts by a sentence model, beside its other columns."""
 
+import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -59,6 +60,10 @@ class TableEncoder(Encoder):
     @property
     def weights(self) -> str | None:
         return self.sentences.weights if self._text_columns else None
+
+    def unload(self) -> None:
+        self.sentences = SentenceEncoder(self.sentences.name, self.exact, self.sentences.cache)
+        gc.collect()  # a model refers to itself
 
     def fit(self, pool: Table) -> None:
         if pool is self._fitted:
