@@ -256,3 +256,11 @@ def test_tags_are_checked_and_compared_by_value():
     assert {n: label.tolist() for n, label in own.labels().items()} == {0: [1, 0, 1], 1: [0, 1, 0]}
     with pytest.raises(ValueError, match="it has 2 values, and the model 3"):
         own.teach({2: [1, 0]})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tiny_pool_learns_its_classes(seed):
+    squares([f"{number}.png" for number in range(9)])
+    own = Learner("images", CLASSES, project="project", encoder="encoder.pt", size=8, seed=seed)
+    own.teach({name: colour_of(name) for name in own.ids[:6]})
+    assert [guess for guess, _ in own.predict()] == CLASSES * 3

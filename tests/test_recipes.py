@@ -63,7 +63,7 @@ def test_a_few_labels_classify_unequal_classes_and_an_absent_one(scale):
 
 
 @pytest.mark.parametrize(
-    "x", [torch.ones(20, 4), torch.zeros(20, 4), torch.randn(3, 50), torch.randn(20, 1)]
+    "x", [torch.eye(2, 4).repeat(10, 1), torch.randn(3, 50), torch.randn(20, 1)]
 )
 def test_degenerate_pools(x):
     module, _ = fit(on_features(x, 2, [1, 3], oracle=lambda ids: [each % 2 for each in ids]))
@@ -75,6 +75,8 @@ def test_degenerate_pools(x):
     [
         ({"x": torch.ones(5)}, "shape"),
         ({"x": np.full((5, 2), np.nan)}, "NaN"),
+        ({"x": torch.ones(20, 4)}, "nothing to tell them apart by"),
+        ({"x": torch.zeros(20, 4)}, "nothing to tell them apart by"),
         ({"num_classes": 1}, "at least 2"),
         ({"y": [0, 1]}, "each of 5 rows"),
         ({"test": (torch.ones(2, 3), [0, 1])}, r"test must have shape \(samples, 2\)"),

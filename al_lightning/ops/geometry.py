@@ -37,9 +37,11 @@ class Geometry:
                 "factor, so there is nothing to tell them apart by. Check that the samples are "
                 "not blank, and that the encoder suits them."
             )
+        # In a tiny pool, more would join every class to the others.
+        neighbours = min(NEIGHBOURS, max(1, len(points) // 4))
         variances, axes = _principal(points.T @ points / len(points), _AXES)
         self.points = points = points @ axes
-        graph = Graph.of(F.normalize(points[:, :_STEADY_AXES]), NEIGHBOURS, generator)
+        graph = Graph.of(F.normalize(points[:, :_STEADY_AXES]), neighbours, generator)
 
         whitening = (variances + 1e-3 * variances[0]).clamp_min(1e-30).rsqrt()
         points = points * whitening
@@ -51,7 +53,7 @@ class Geometry:
         broad = points @ steady * weights**0.5
         sharp = F.normalize(broad * weights**0.75)
 
-        graph = Graph.of(sharp, NEIGHBOURS, generator)
+        graph = Graph.of(sharp, neighbours, generator)
         self.views = sharp.new_empty(len(sharp), 2 + len(SMOOTHING_STEPS), sharp.shape[1])
         self.views[:, 0], self.views[:, 1], done = F.normalize(broad), sharp, 0
         for view, steps in enumerate(SMOOTHING_STEPS, 2):
