@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from al_lightning.cli.answers import print_csv
+from al_lightning.core.catalog import Catalog
 from al_lightning.core.files import write_whole
 from al_lightning.labels import Ledger, label_studio, request_files
 from al_lightning.labels.files import as_csv
@@ -16,7 +17,6 @@ from al_lightning.labels.requests import latest_request
 from al_lightning.labels.summary import summarise
 from al_lightning.labels.whereabouts import path_of
 from al_lightning.learner import Learner
-from al_lightning.learner.model import Predictions
 from al_lightning.project.directory import hold, open_project, start_project
 
 _MOST_IN_A_REQUEST = 10_000
@@ -84,9 +84,12 @@ def run_predict(samples: Path | None, project: Path, output: Path | None) -> Non
             raise ValueError(f"{output} holds the samples. Write the predictions to another file.")
     if samples and samples.is_dir() and ledger.settings().get("table"):
         raise ValueError(f"The project learns from a table, and {samples} is a folder.")
+    catalog: Catalog | None
     if samples and ledger.settings().get("table") and path_of(ledger) is None:
         say("The project's own samples are in a script, so this is the model that it last trained.")
-        catalog, guesses = _by_saved_model(project, samples)
+        from al_lightning.project import load_classifier  # it loads torch
+
+        catalog, guesses = load_classifier(project).predictions(samples)
     else:
         learner = Learner(_free_pool(ledger, None, project), project=project, say=say)
         with learner.holding(patience=0):
@@ -99,14 +102,6 @@ def run_predict(samples: Path | None, project: Path, output: Path | None) -> Non
     else:
         write_whole(output, text)
         say(f"Wrote {len(guesses)} predictions to {output}")
-
-
-def _by_saved_model(project: Path, samples: Path) -> Predictions:
-    from al_lightning.project import load_classifier  # it loads torch
-
-    catalog = (classifier := load_classifier(project)).encoder.open(samples)
-    steps = classifier.encoder.steps(catalog, catalog.ids)
-    return Predictions(catalog, [*classifier.guesses(catalog, steps)])
 
 
 def _free_pool(ledger: Ledger, samples: Path | None, project: Path) -> Path:

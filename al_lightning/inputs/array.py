@@ -20,7 +20,8 @@ class Array(Items):
         if self.is_sparse:
             self.values = _checked_sparse(values, name, width)
         else:
-            self.values = checked_features(values, name, width).numpy().copy()
+            rows = checked_features(values, name, width).numpy()  # it copies all but a tensor
+            self.values = rows.copy() if torch.is_tensor(values) else np.ascontiguousarray(rows)
         read = self._sparse_row if self.is_sparse else self.values.__getitem__
         super().__init__(read, range(self.values.shape[0]), random=False)
 

@@ -37,8 +37,12 @@ class Classifier(nn.Module):
 
     def predict(self, samples: Any) -> list[tuple[Any, float]]:
         """The class and the confidence of each image file, text or row."""
+        return [guess for _, guess in self.predictions(samples)[1]]
+
+    def predictions(self, samples: Any) -> tuple[Catalog, list[tuple[SampleId, tuple[Any, float]]]]:
+        """The samples' catalog, and the same with each one's id."""
         catalog = self.encoder.open(samples)
-        return [each for _, each in self.guesses(catalog, self.encoder.steps(catalog, catalog.ids))]
+        return catalog, [*self.guesses(catalog, self.encoder.steps(catalog, catalog.ids))]
 
     def guesses(
         self, catalog: Catalog, steps: Iterable[Step]

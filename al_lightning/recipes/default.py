@@ -63,7 +63,7 @@ def on_features(
 
     def dataset(rows: Array, targets: Any) -> TensorDataset:
         if array.is_sparse and encoder.axes is not None:
-            inputs = encoder(rows.values)
+            inputs = features if rows is array else encoder(rows.values)
         else:
             inputs = torch.from_numpy(rows.values.toarray() if rows.is_sparse else rows.values)
         return TensorDataset(

@@ -71,7 +71,7 @@ class SentenceEncoder:
         room = min(self.model.max_seq_length or _LONGEST_WINDOW, _LONGEST_WINDOW) - _SPARE_TOKENS
         tokenizer = self.model.tokenizer
         # No token is shorter than a byte, and a model with a plain table of words has no limit.
-        if len(text.encode(errors="replace")) <= room or not callable(tokenizer):
+        if _bytes_in(text) <= room or not callable(tokenizer):
             return [text]
         spans = tokenizer(
             text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
