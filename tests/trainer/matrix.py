@@ -19,6 +19,12 @@ BUDGETS, EPOCHS = [10, 20, 30], 3
 VAL, TEST = toy.held_out(), toy.held_out(200)
 
 
+def _saving_in_a_thread():
+    # Lightning would delete an old checkpoint while its thread may still be writing that file.
+    keeping_all = of_lightning.ModelCheckpoint(save_top_k=-1)
+    return {"plugins": [AsyncCheckpointIO()], "callbacks": [keeping_all]}
+
+
 class Classifier(pl.LightningModule):
     """Its validation loss is not synced, as in most projects."""
 
@@ -192,7 +198,7 @@ ARGUMENTS = {
     "min_steps": [flags("min_steps", min_steps=5)],
     "num_sanity_val_steps": [flags(num_sanity_val_steps=n) for n in (0, -1)],
     "overfit_batches": [flags("overfit_batches", overfit_batches=1)],
-    "plugins": [Case(lambda: {"plugins": [AsyncCheckpointIO()]})],
+    "plugins": [Case(_saving_in_a_thread)],
     "precision": [flags(precision=p, validates_last=False) for p in ("bf16-mixed", "64-true")],
     "profiler": [flags(profiler="simple")],
     "reload_dataloaders_every_n_epochs": [flags(reload_dataloaders_every_n_epochs=2)],
