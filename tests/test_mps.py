@@ -10,10 +10,8 @@ from al_lightning.callbacks import Acquisition, Embedding, LossDiagnostics
 from al_lightning.datamodules import PoolDataModule
 from al_lightning.methods import ORCA, FixMatch
 from al_lightning.ops import views
-from al_lightning.ops.geometry import Geometry
 from al_lightning.ops.whitening import WhitenedViews
 from al_lightning.recipes import on_features, on_images
-from al_lightning.recipes.head import train_head
 from al_lightning.selection import COD, USL, CoreSet, MaxHerding, TypiClust, UncertaintyHerding
 from tests import toy
 from tests.mps import as_on_mps
@@ -88,16 +86,10 @@ def test_views(kind):
             view([inputs], [kind], labels)
 
 
-def test_geometry_and_the_default_head():
-    x, y = toy.blobs()
-    with as_on_mps():
-        train_head(x, Geometry(x, 0), dict(enumerate(y[:9].tolist())), torch.arange(9, 12), 3, 0)
-
-
 def test_the_recipe_on_features():
     x, y = toy.blobs()
     with as_on_mps():
-        module, data, loop = on_features(x, 3, [6, 12], y=y, test=(x, y))
+        module, data, loop = on_features(x, 3, [6, 12], y=y, test=(x, y), source=(x + 1, y))
         toy.trainer(loop, limit_train_batches=2).fit(module, datamodule=data)
 
 

@@ -17,8 +17,8 @@ from al_lightning.inputs.encoders import ImageEncoder
 from al_lightning.labels import Changes, Ledger
 from al_lightning.labels.round import Round
 from al_lightning.labels.validation import Point, verdict
-from al_lightning.ops.geometry import Geometry
 from al_lightning.project import load_classifier
+from al_lightning.recipes.geometry import Outline
 from al_lightning.report.suspects import likely_wrong
 from tests.processes import in_process
 from tests.projects import (
@@ -45,8 +45,8 @@ def started():
 
 
 def test_the_pools_geometry_is_made_again_only_when_its_images_change(started, monkeypatch):
-    made, build = [], Geometry.__init__
-    monkeypatch.setattr(Geometry, "__init__", lambda *a, **k: made.append(1) or build(*a, **k))
+    made, build = [], Outline.of
+    monkeypatch.setattr(Outline, "of", lambda *a, **k: made.append(1) or build(*a, **k))
     answer(started)
     shutil.copytree("project", "twin", ignore=shutil.ignore_patterns("geometry.pt"))
     cli("next")

@@ -6,8 +6,6 @@ from torch.nn import functional as F
 
 from al_lightning.datamodules import ImageFolderDataModule
 from al_lightning.labels import Ledger
-from al_lightning.ops import geometry
-from al_lightning.ops.geometry import Geometry
 from al_lightning.ops.graph import Graph
 from al_lightning.recipes import on_features, on_images
 from tests import toy

@@ -78,6 +78,22 @@ def _parser() -> argparse.ArgumentParser:
     each.add_argument(
         "--encoder", help="a pretrained model's name or folder, or a file with a whole module"
     )
+    each.add_argument(
+        "--names",
+        action=argparse.BooleanOptionalAction,
+        help="learn from what the class names mean; by default it does",
+    )
+    each.add_argument(
+        "--describe",
+        action="append",
+        nargs=2,
+        default=[],
+        metavar=("CLASS", "TEXT"),
+        help="a few words that are read in place of a class's name",
+    )
+    each.add_argument(
+        "--source", metavar="DIR", help='images of another domain, in class folders; "" for none'
+    )
     each.add_argument("--size", type=int, help="the side at which images are encoded")
     each.add_argument(
         "--exact",

@@ -31,6 +31,8 @@ def run_next(
     size: int | None,
     validation: float | None,
     more: bool,
+    describe: list[tuple[str, str]],
+    source: str | None,
     **options: Any,
 ) -> None:
     if count is not None and not 1 <= count <= _MOST_IN_A_REQUEST:
@@ -42,6 +44,7 @@ def run_next(
     if samples is None or samples.is_dir():  # a table has to be read before a project can start
         ledger = start_project(project, classes, samples) if samples else open_project(project)
         samples = _free_pool(ledger, samples, project)
+    options |= {"descriptions": dict(describe), "source": False if source == "" else source}
     learner = Learner(
         samples, classes, project=project, validation=validation, size=size, say=print, **options
     )

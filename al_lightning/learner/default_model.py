@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,10 +24,27 @@ from al_lightning.labels.requests import asked_in, latest_request
 from al_lightning.labels.round import Draft, Pick, Round
 from al_lightning.learner.embedded import EmbeddedPool, Rows
 from al_lightning.learner.model import Guess, Predictions
-from al_lightning.ops.geometry import Geometry
-from al_lightning.project.classifier import Classifier, saved_head
-from al_lightning.recipes.head import FIRST, LATER, train_head
+from al_lightning.learner.names import Names
+from al_lightning.learner.source import Source
+from al_lightning.ops.guesses import best_classes
+from al_lightning.project.classifier import Classifier, saved_origin
+from al_lightning.recipes.fitting import Fit, Known, fit_head
+from al_lightning.recipes.geometry import Geometry, Outline
+from al_lightning.recipes.picking import FIRST, candidates, later
 from al_lightning.selection.standalone import select
+
+
+class _Trained(NamedTuple):
+    classifier: Classifier
+    fit: Fit
+    geometry: Geometry
+    has_hints: bool
+
+    def logits(self, rows: Tensor) -> Tensor:
+        return self.fit.head.of_pool(self.geometry, rows).cpu()
+
+    def classify(self, rows: Tensor) -> list[Guess]:
+        return best_classes(self.logits(rows), self.classifier.classes)
 
 
 class DefaultModel:
@@ -35,8 +52,9 @@ class DefaultModel:
         self, pool: EmbeddedPool, folder: Path, selector: Selector | None, seed: int
     ) -> None:
         self.pool, self.folder, self.selector, self.seed = pool, folder, selector, seed
+        self.names, self.source = Names(pool.encoder, folder), Source(pool, folder)
         self._geometry: tuple[str, Geometry] | None = None
-        self._classifier: Classifier | None = None
+        self._last: _Trained | None = None
 
     def catalog(self) -> Catalog:
         return self.pool.catalog()
@@ -49,43 +67,45 @@ class DefaultModel:
 
     def picker(self, round_: Round, draft: Draft, seed: int) -> Pick:
         rows = self.pool.rows(round_)
-        classifier = self._trained(round_, rows, draft.hidden)
-        shown = torch.ones(len(rows.ids), dtype=torch.bool)
-        shown = shown.index_fill_(0, rows.numbers(draft.hidden), False).nonzero().flatten()
-        labeled = (each.name for each in round_.training())
-        covered = torch.isin(shown, rows.numbers([*labeled, *draft.unlabeled]))
-        features = self._geometry_of(rows).for_selection[shown]
-        logits = classifier and classifier.head(rows.features)[shown]
-        selector = self.selector or LATER
-        if logits is None and "logits" in selector.needs:
+        trained = self._trained(round_, rows, draft.hidden, waits=bool(round_.training()))
+        geometry, hidden = self._geometry_of(rows), rows.numbers(draft.hidden)
+        covered = [*(each.name for each in round_.training()), *draft.unlabeled]
+        selector = self.selector or later(bool(trained and trained.has_hints))
+        if not trained and "logits" in selector.needs:
             selector = FIRST
 
         def pick(count: int, passed: list[SampleId]) -> list[SampleId]:
-            taken = (covered | torch.isin(shown, rows.numbers(passed))).nonzero().flatten()
-            if not (count := min(count, len(shown) - len(taken))):
+            barred = rows.numbers([*covered, *passed]).to(geometry.device)
+            # A selector of the user's own sees the whole pool.
+            reach = len(rows.ids) if self.selector else count
+            among = candidates(geometry, trained and trained.fit, barred, hidden, reach, seed)
+            taken = torch.isin(among.rows, barred).nonzero().flatten()
+            if not (count := min(count, len(among.rows) - len(taken))):
                 return []
-            picks = select(
-                selector, count, features=features, logits=logits, labeled=taken, seed=seed
-            )
-            return [rows.ids[row] for row in shown[picks].tolist()]
+            outputs: dict[str, Any] = {"features": among.features, "logits": among.logits}
+            picks = select(selector, count, labeled=taken, seed=seed, **outputs)
+            return [rows.ids[row] for row in among.rows.cpu()[picks].tolist()]
 
         return pick
 
     def classify(self, round_: Round, ids: Sequence[SampleId]) -> list[Guess] | None:
-        if not round_.training():
+        if not (found := self._from_labels(round_)):
             return None
-        classifier = self._trained(round_, rows := self.pool.rows(round_), round_.hidden())
-        return classifier.classify(rows.features[rows.numbers(ids)]) if classifier else None
+        rows, trained = found
+        return trained.classify(rows.numbers(ids))
 
     def classify_all(self, round_: Round, samples: Any) -> Predictions | None:
         if not round_.training():
-            return None
+            if not self._trained(round_, self.pool.rows(round_), round_.hidden()):
+                return None
+            round_.say("There are no labels yet, so predictions rest on class names or the source.")
         whole = samples is None
         rows = self.pool.rows(round_, 0, math.inf) if whole else self.pool.rows(round_)
+        if not (trained := self._trained(round_, rows, round_.hidden())):
+            return None
         catalog = round_.catalog if whole else self.pool.encoder.open(samples)
-        classifier = self._trained(round_, rows, round_.hidden())
-        assert classifier is not None
-        by_row = classifier.classify(rows.features) if whole else []
+        classifier = trained.classifier
+        by_row = trained.classify(torch.arange(len(rows.ids))) if whole else []
         guesses: dict[SampleId, Guess] = {s: by_row[row] for s, row in rows.of.items() if whole}
         rest = [each for each in catalog.ids if each not in guesses]
         guesses.update(classifier.guesses(catalog, self.pool.steps(catalog, rest)))
@@ -113,10 +133,9 @@ class DefaultModel:
         return datamodules.TableDataModule(catalog, **options)
 
     def write_report(self, round_: Round, path: Path) -> bool:
-        if not round_.training():
+        if not (found := self._from_labels(round_)):
             return False
-        classifier = self._trained(round_, rows := self.pool.rows(round_), round_.hidden())
-        assert classifier is not None
+        rows, trained = found
         from al_lightning.report.page import MAPPED, Snapshot, write_report  # slow to import
 
         with round_.ledger.transaction() as db:
@@ -129,10 +148,10 @@ class DefaultModel:
         ids = [names.get(row, rows.ids[row]) for row in mapped.tolist()]
         snapshot = Snapshot(
             ids=ids,
-            features=self._geometry_of(rows).for_selection[mapped].cpu(),
-            predicted=classifier.head(rows.features[mapped]).argmax(1),
+            features=trained.geometry.for_selection(mapped).cpu(),
+            predicted=trained.logits(mapped).argmax(1),
             labels=torch.tensor([labels.get(row, -1) for row in mapped.tolist()]),
-            classes=classifier.classes,
+            classes=trained.classifier.classes,
             picked=torch.searchsorted(mapped, picked).tolist(),
             preview=lambda row: round_.catalog.preview(ids[row]),
         )
@@ -145,40 +164,61 @@ class DefaultModel:
     def _geometry_of(self, rows: Rows) -> Geometry:
         """Kept from round to round while the pool is the same, as it takes longest to make."""
         path, origin = self.folder / CACHE / "geometry.pt", self._made_from(rows)
-        device = best_device()
-        if self._geometry is None:
-            with (
-                suppress(FileNotFoundError, saved.DamagedFile),
-                torch.serialization.safe_globals([Geometry]),
-            ):
-                self._geometry = saved.load(path, device)
         if self._geometry is None or self._geometry[0] != origin:
-            self._geometry = None  # its memory is needed
-            self._geometry = origin, Geometry(rows.features.to(device), self.seed)
-            saved.save(self._geometry, path)
+            self._geometry = self._last = kept = None  # their memory is needed
+            with suppress(FileNotFoundError, saved.DamagedFile):
+                kept = saved.load(path, best_device())
+            if kept is None or kept[0] != origin:
+                kept = origin, *Outline.of(rows.features, self.seed, best_device())
+                saved.save(kept, path)
+            measured = self.pool.encoder.gives_measurements
+            self._geometry = origin, Geometry(rows.features, Outline(*kept[1:]), measured)
         return self._geometry[1]
 
-    def _trained(self, round_: Round, rows: Rows, hidden: list[SampleId]) -> Classifier | None:
-        """Trained afresh, unless the saved one has seen these very labels and samples."""
-        if not (labels := _labels(round_, rows)):
+    def _from_labels(self, round_: Round) -> tuple[Rows, _Trained] | None:
+        """The model, once a label has come. Until then people are shown none of its guesses."""
+        if not round_.training():
+            return None
+        trained = self._trained(round_, rows := self.pool.rows(round_), round_.hidden())
+        return trained and (rows, trained)
+
+    def _trained(
+        self, round_: Round, rows: Rows, hidden: list[SampleId], waits: bool = True
+    ) -> _Trained | None:
+        """The model of these very labels and samples, or None if it has nothing to go by.
+
+        Unless it `waits`, it does without the class names if they would take long to read.
+        """
+        geometry, labels = self._geometry_of(rows), sorted(_labels(round_, rows).items())
+        found = self.names.hint(round_, rows, geometry, waits), self.source.hint(round_, geometry)
+        if not (hints := [each for each in found if each]) and not labels:
             return None
         classes, held_out = round_.ledger.class_table(), rows.numbers(hidden).unique()
-        settings = repr(self.pool.encoder.settings)
-        origin = self._made_from(
-            rows, settings, classes.names, sorted(labels.items()), held_out.tolist()
-        )
-        if self._classifier is not None and self._classifier.trained_on == origin:
-            return self._classifier
-        head = saved_head(self.folder, origin, round_.say) or train_head(
-            rows.features, self._geometry_of(rows), labels, held_out, len(classes.names), self.seed
-        )
-        foreseen = round_.foreseen()
-        numbers: Tensor = head(rows.features[rows.numbers(foreseen)]).argmax(1)
-        guesses = dict(zip(foreseen, torch.tensor(classes.in_use)[numbers].tolist(), strict=True))
-        round_.record_model(len(labels), sum(each.checksum for each in round_.training()), guesses)
-        self._classifier = Classifier(self.pool.encoder, head, classes.names, origin)
-        self._classifier.save(self.folder)
-        return self._classifier
+        hinted = [
+            hashlib.sha256(each.weights.numpy(force=True).tobytes()).hexdigest() for each in hints
+        ]
+        shaped_by = repr(self.pool.encoder.settings), classes.names, hinted
+        origin = self._made_from(rows, shaped_by, labels, held_out.tolist())
+        if self._last is None or self._last.classifier.trained_on != origin:
+            pairs = torch.tensor(labels, dtype=torch.int64).view(-1, 2)
+            known = Known(pairs[:, 0], pairs[:, 1], len(classes.names), held_out)
+            fit, is_first = fit_head(geometry, known, hints), self._last is None
+            classifier = Classifier(self.pool.encoder, fit.head, classes.names, origin)
+            trained = _Trained(classifier, fit, geometry, bool(hints))
+            if not (is_first and saved_origin(self.folder, round_.say) == origin):
+                classifier.save(self.folder)
+            if labels:
+                _record(round_, rows, trained, len(labels))
+            self._last = trained
+        return self._last
+
+
+def _record(round_: Round, rows: Rows, trained: _Trained, labels: int) -> None:
+    """Note the model's guesses, for the learning curve."""
+    in_use, foreseen = torch.tensor(round_.ledger.class_table().in_use), round_.foreseen()
+    numbers = in_use[trained.logits(rows.numbers(foreseen)).argmax(1)].tolist()
+    checksum = sum(each.checksum for each in round_.training())
+    round_.record_model(labels, checksum, dict(zip(foreseen, numbers, strict=True)))
 
 
 @cache

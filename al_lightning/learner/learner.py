@@ -52,6 +52,11 @@ class Learner:
         selector: by default, the default recipe's, or `Margin()` with `model`.
         validation: the share of each request that is drawn at random, to measure with. By default
             a fifth, once there are four labels for each class; with `model`, none.
+        names: False ignores what the class names mean. For images, it can also name the SigLIP or
+            CLIP model that reads them.
+        descriptions: by class, a few words that are read in place of its name.
+        source: (samples, labels) from another domain, as a start; or a folder with a subfolder for
+            each class. The project keeps it until it is given False.
         encoder: the name of a pretrained model for the images or texts, or the file of a saved
             module for images.
         size: for a folder, the side at which the encoder or `model` gets the images.
@@ -77,6 +82,9 @@ class Learner:
         model: Any = None,
         selector: "Selector | None" = None,
         validation: float | None = None,
+        names: bool | str | None = None,
+        descriptions: Mapping[str, str] | None = None,
+        source: Any = None,
         encoder: str | os.PathLike[str] | None = None,
         size: int | None = None,
         exact: bool | None = None,
@@ -101,19 +109,20 @@ class Learner:
         self._say, self._said = say or partial(print, file=sys.stderr), set[str]()
         self._round: Round | None = None
         self._handed_out: dict[SampleId, Sighting] = {}
-        names = [] if classes is None else [*map(str, classes)]
+        listed = [] if classes is None else [*map(str, classes)]
         from al_lightning.learner import opening  # it loads torch
 
+        start = opening.HeadStart(names, descriptions, source).checked(own_model=model is not None)
         choices = Choices(id_column, label_column, columns, ignore, encoding)
         if model is None:
             how = opening.Encoding(os.fspath(encoder) if encoder else None, size, exact, embed_for)
             opened = opening.with_default_model(
-                samples, names, self.folder, selector, how, choices, self.seed, self._say_once
+                samples, listed, self.folder, selector, how, choices, self.seed, self._say_once
             )
         else:
             opened = opening.with_own_model(
                 samples,
-                names,
+                listed,
                 self.folder,
                 selector,
                 model,
@@ -129,6 +138,7 @@ class Learner:
             self._say(f"New classes: {brief(added)}")
         if model is not None:
             self.ledger.update_settings(logits=self.ledger.class_table().adopt(self._numbered))
+        start.give_to(self._model, self.ledger, self._numbered)
         if validation is not None:
             self.ledger.update_settings(validation=validation)
         self.ledger.update_settings(started=True)

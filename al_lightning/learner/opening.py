@@ -1,10 +1,10 @@
 """From a `Learner`'s arguments to its ledger and its model. Bad ones start no project."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from torch.utils.data import Dataset
 
@@ -20,7 +20,9 @@ from al_lightning.labels.whereabouts import folder_catalog
 from al_lightning.learner.default_model import DefaultModel
 from al_lightning.learner.embedded import EmbeddedPool
 from al_lightning.learner.model import Model
+from al_lightning.learner.names import remember
 from al_lightning.project.directory import is_project, open_project, start_on_table, start_project
+from al_lightning.recipes.source import source_pair
 
 _RELEASED_SIZE_ON_CPU = 112
 
@@ -32,6 +34,35 @@ class Encoding(NamedTuple):
     size: int | None
     exact: bool | None
     seconds: float
+
+
+class HeadStart(NamedTuple):
+    """What the user said about knowledge that costs no label. None means as the project had it."""
+
+    names: bool | str | None
+    descriptions: Mapping[str, str] | None
+    source: Any
+
+    def checked(self, own_model: bool) -> Self:
+        if not isinstance(self.names, bool | str | None):
+            raise ValueError(
+                "names is True, False or a model's name. Class names go in classes=, and words "
+                "about them in descriptions=."
+            )
+        texts = self.descriptions or {}
+        if not (isinstance(texts, Mapping) and all(isinstance(t, str) for t in texts.values())):
+            raise ValueError("descriptions must map class names to texts.")
+        if has_source := self.source is not None and self.source is not False:
+            source_pair(self.source)
+        if own_model and (self.names or texts or has_source):
+            raise ValueError("names=, descriptions= and source= are for the default model.")
+        return self
+
+    def give_to(self, model: Model, ledger: Ledger, numbered: list[str]) -> None:
+        if isinstance(model, DefaultModel):
+            remember(ledger, self.names, self.descriptions or {})
+            if self.source is not None:
+                model.source.keep(self.source, ledger, numbered)
 
 
 def with_default_model(

@@ -22,8 +22,8 @@ from al_lightning.methods.options import MethodOptions
 from al_lightning.methods.orca_heads import NAMED, UNUSED, Heads
 from al_lightning.methods.orca_losses import margin_loss, pair_losses, partners, prior_loss
 from al_lightning.ops.across_ranks import rows_of_all_ranks
-from al_lightning.ops.geometry import Geometry
 from al_lightning.ops.groups import group_means
+from al_lightning.ops.steady_axes import drawn_together
 from al_lightning.ops.taps import layer_named
 
 _SAMPLED = 20_000
@@ -172,7 +172,7 @@ class ORCA(OnEncoder):
         """A direction for each head, and its share of the pool."""
         points = self.heads.cosines.directions(features)
         # Smoothing draws each class together, so that k-means does not split the large ones.
-        smoothed = F.normalize(Geometry(features, self.datamodule.seed).views[:, -2:].sum(1))
+        smoothed = drawn_together(features, self.datamodule.seed)
         most = len(self.heads.roles)
         count = self.total_classes or estimate_class_count(smoothed, classes, most, generator)
         count = max(count, self.heads.width)

@@ -19,6 +19,11 @@ def tile_side(points: Tensor) -> int:
     return TILE if points.is_cpu else 4 * TILE
 
 
+def off_mps(matrix: Tensor) -> Tensor:
+    """MPS has no float64, and lacks some decompositions. Other devices keep the matrix."""
+    return matrix.cpu() if matrix.is_mps else matrix
+
+
 def rescale_(values: Tensor) -> Tensor:
     """Scale in place by a power of two, which rounds nothing, so that squares fit in float32."""
     low, high = values.aminmax()

@@ -15,7 +15,7 @@ from al_lightning.inputs.encoders import KINDS, Encoder, ImageEncoder
 from al_lightning.inputs.encoders.base import Step
 from al_lightning.ops.guesses import best_classes
 from al_lightning.project.directory import MODEL
-from al_lightning.recipes.head import Head
+from al_lightning.recipes.head import restored_head
 
 FORMAT_VERSION = 2
 NO_GUESS = (None, 0.0)
@@ -27,7 +27,9 @@ class Classifier(nn.Module):
     A batch is uint8 images of side `encoder.size`, rows of an array, or texts or a table.
     """
 
-    def __init__(self, encoder: Encoder, head: Head, classes: list[str], trained_on: str) -> None:
+    def __init__(
+        self, encoder: Encoder, head: nn.Module, classes: list[str], trained_on: str
+    ) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head.eval()
         self.classes, self.trained_on = classes, trained_on
@@ -58,7 +60,7 @@ class Classifier(nn.Module):
     @torch.no_grad()
     def classify(self, features: Tensor) -> list[tuple[str, float]]:
         """The class and the confidence of each row of the encoder's features."""
-        return best_classes(self.head(features), self.classes)
+        return best_classes(self.head(features).cpu(), self.classes)
 
     def save(self, folder: Path) -> None:
         content = {
@@ -68,7 +70,7 @@ class Classifier(nn.Module):
             "weights": self.encoder.weights,
             "classes": self.classes,
             "trained_on": self.trained_on,
-            "head": self.head.state_dict(),
+            "head": {name: each.cpu() for name, each in self.head.state_dict().items()},
         }
         saved.save(content, folder / MODEL)
 
@@ -94,19 +96,20 @@ def load_classifier(project: str | os.PathLike[str]) -> Classifier:
             f"The encoder {encoder.settings['name']} is missing, or has changed since {path} was "
             "trained."
         )
-    return Classifier(encoder, _head_of(content), content["classes"], content["trained_on"])
+    return Classifier(
+        encoder, restored_head(content["head"]), content["classes"], content["trained_on"]
+    )
 
 
-def saved_head(project: Path, trained_on: str, say: Callable[[str], None]) -> Head | None:
-    """That of the project's model, if it is whole and was trained on just this."""
+def saved_origin(project: Path, say: Callable[[str], None]) -> str | None:
+    """What the project's model was trained on, if there is one and it is whole."""
     try:
-        content = _read(project / MODEL)
+        return _read(project / MODEL)["trained_on"]
     except FileNotFoundError:
         return None
     except saved.DamagedFile as damage:
         say(f"{damage} The model is trained again.")
         return None
-    return _head_of(content) if content["trained_on"] == trained_on else None
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -116,11 +119,3 @@ def _read(path: Path) -> dict[str, Any]:
     if content["format"] > FORMAT_VERSION:
         raise ValueError(f"{path} has format {content['format']}; upgrade al_lightning.")
     return content
-
-
-def _head_of(content: dict[str, Any]) -> Head:
-    weights = content["head"]
-    with torch.random.fork_rng([]):
-        head = Head(weights["centre"], weights["projection"], len(content["classes"]))
-    head.load_state_dict(weights)
-    return head.eval().requires_grad_(False)

@@ -1,4 +1,4 @@
-"""The recipe on arrays that need scaling or projecting."""
+"""The recipe on arrays, which may need scaling or projecting."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from al_lightning.datamodules import PoolDataModule
 from al_lightning.inputs.array import Array, is_sparse
 from al_lightning.inputs.encoders import ArrayEncoder
+from al_lightning.recipes.head import NetworkHead
 
 
 class ArrayClassifier(nn.Module):
@@ -28,6 +29,8 @@ class ArrayClassifier(nn.Module):
             rows = Array(rows, self.width).values
         elif not isinstance(rows, Tensor):
             rows = torch.as_tensor(rows, dtype=torch.float32)
+        if isinstance(self.head, NetworkHead):  # it was trained on rows as they were
+            return self.head(rows)
         if self.axes is None or rows.shape[1] == self.width:
             rows = ArrayEncoder(self.width, self.centre, self.spread, self.axes)(rows)
         return self.head(rows)

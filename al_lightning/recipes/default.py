@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.data import TensorDataset
 
 from al_lightning.callbacks import Acquisition
@@ -13,18 +13,16 @@ from al_lightning.core.keywords import Unpack
 from al_lightning.datamodules import PoolDataModule
 from al_lightning.inputs.array import Array
 from al_lightning.inputs.encoders import ArrayEncoder
-from al_lightning.ops.geometry import Geometry
-from al_lightning.recipes import head
 from al_lightning.recipes.arrays import ArrayClassifier, SparsePool
-from al_lightning.recipes.head import FIRST, LATER, new_head, steps_for
+from al_lightning.recipes.fitting import Known, fit_head
+from al_lightning.recipes.geometry import ANCHORS, Geometry
+from al_lightning.recipes.hints import Hint
 from al_lightning.recipes.options import LoopOptions
+from al_lightning.recipes.picking import FIRST, later
+from al_lightning.recipes.source import source_classes, source_pair
 from al_lightning.recipes.spreading import Spreading
 
-BATCHES: dict[str, Any] = {
-    "batch_size": head.LABELED_BATCH,
-    "unlabeled_batch_size": head.UNLABELED_BATCH,
-    "eval_batch_size": 4096,
-}
+BATCHES: dict[str, Any] = {"steps_per_epoch": 1, "eval_batch_size": 4096}
 
 Recipe = tuple[Spreading, PoolDataModule, Acquisition]
 
@@ -39,6 +37,7 @@ def on_features(
     val: tuple[Any, Any] | None = None,
     labeled: Any = None,
     classes: list[str] | None = None,
+    source: tuple[Any, Any] | None = None,
     seed: int = 0,
     **options: Unpack[LoopOptions],
 ) -> Recipe:
@@ -54,6 +53,7 @@ def on_features(
         val: the same, for metrics that a stop rule may use.
         labeled: a mapping from row to label, or with `y`, the rows that start labeled.
         classes: their names, if the oracle answers with names.
+        source: features and classes from another domain, as a start.
         seed: fixes the whole run.
         **options: those of `Acquisition`, such as `oracle=` and `ledger=`.
     """
@@ -79,35 +79,34 @@ def on_features(
         dataset(array, y),
         labeled=labeled,
         classes=classes,
-        steps_per_epoch=steps_for(num_classes),
         seed=seed,
         **BATCHES,
         **held_out,
     )
-    geometry = Geometry(features, seed)
-    network: nn.Module = new_head(geometry, num_classes, seed)
-    if encoder.changes_rows or array.is_sparse:
-        network = ArrayClassifier(encoder, network)
-    return (
-        new_module(network, geometry, num_classes),
-        data,
-        new_loop(geometry, budgets, seed, options),
-    )
-
-
-def new_module(network: nn.Module, geometry: Geometry, num_classes: int) -> Spreading:
-    return Spreading(network, geometry, num_classes, lr=head.LEARNING_RATE)
+    geometry, hints = Geometry.of(features, seed, encoder.gives_measurements), []
+    if source is not None:
+        rows, labels = source_pair(source)
+        others = encoder(Array(rows, encoder.width, "source").values)
+        known = source_classes(labels, range(len(others)), classes or num_classes)
+        hints = [Hint.of_source(geometry.space, others, known, num_classes)]
+    head = fit_head(geometry, Known.nothing(num_classes), hints).head
+    module = Spreading(ArrayClassifier(encoder, head), geometry, num_classes, hints)
+    return module, data, new_loop(geometry, hints, budgets, seed, options)
 
 
 def new_loop(
-    geometry: Geometry, budgets: Iterable[int], seed: int, options: LoopOptions
+    geometry: Geometry, hints: list[Hint], budgets: Iterable[int], seed: int, options: LoopOptions
 ) -> Acquisition:
+    size, budgets = len(geometry.features), [*budgets]
     defaults: LoopOptions = {
-        "selector": LATER,
+        "selector": later(bool(hints)),
         "first": FIRST,
         "epochs_per_cycle": 1,
-        "features": geometry.for_selection,
     }
+    if "features" not in options:
+        defaults["features"] = geometry.for_selection(torch.arange(size))
+    if "selector" not in options and size > (enough := 2 * max([ANCHORS, *budgets])):
+        defaults["candidates"] = enough
     return Acquisition(budgets=budgets, seed=seed, **defaults | options)
 
 

@@ -1,7 +1,6 @@
-"""The default model as plain tensor work: a small network that learns the labels as spread."""
+"""The fitted default model: from an encoder's features to logits, in closed form."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -9,114 +8,116 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from al_lightning.ops.distances import unit_length
-from al_lightning.ops.geometry import Geometry
-from al_lightning.ops.ramps import Cosine
-from al_lightning.ops.seeds import preserved_randomness, seed_globally
-from al_lightning.selection.herding import MaxHerding, UncertaintyHerding
+from al_lightning.recipes.geometry import Geometry, neighbour_count
+from al_lightning.recipes.views import Space, for_neighbours, kernel, likeness, parts_of
 
-FIRST = MaxHerding(sigma=0.8, exact=False)
-LATER = UncertaintyHerding(sigma=0.6, temperature=2.0, exact=False)
-LEARNING_RATE, LABELED_BATCH, UNLABELED_BATCH = 0.01, 32, 256
+DISCRIMINANT_RATE = 4.0
+_ROWS_AT_ONCE = 1024
 
 
 class Head(nn.Module):
-    """Maps an encoder's features to logits, with no need of the pool."""
+    """Logits are a sum of terms, over a temperature. `fit_head` explains them.
+
+    Attributes:
+        anchors, guesses: a sample's nearest anchors vote with their guessed classes.
+        discriminant, offsets: a linear discriminant.
+        trust: a factor on those two opinions.
+        kernel, basis, weights: a regression on the views. The labeled samples come first.
+        directions, direction_weights: another, on the discriminant's coordinates.
+        linear, bias: on the plain view.
+    """
+
+    anchors: Tensor
+    guesses: Tensor
+    discriminant: Tensor
+    offsets: Tensor
+    trust: Tensor
+    kernel: Tensor
+    basis: Tensor
+    weights: Tensor
+    directions: Tensor
+    direction_weights: Tensor
+    linear: Tensor
+    bias: Tensor
+    temperature: Tensor
+
+    def __init__(self, space: Space, **terms: Tensor) -> None:
+        super().__init__()
+        self.space = Space(**space.state_dict())  # so that moving it leaves the pool's alone
+        for name, term in terms.items():
+            self.register_buffer(name, term.contiguous())
+
+    def forward(self, features: Any) -> Tensor:
+        features = _as_tensor(features)
+        if torch.jit.is_tracing() or torch.compiler.is_compiling():  # type: ignore[attr-defined]
+            return self._logits(features)
+        # Half precision would lose the small differences between large weights.
+        with torch.autocast(self.bias.device.type, enabled=False):
+            return torch.cat([*map(self._logits, features.split(_ROWS_AT_ONCE))])
+
+    def of_pool(self, geometry: Geometry, rows: Tensor) -> Tensor:
+        """The same for rows of the pool, which spares the search for their neighbours."""
+        parts = rows.to(geometry.device).split(_ROWS_AT_ONCE)
+        return torch.cat([self._of(geometry.views(p), geometry.neighbours(p)) for p in parts])
+
+    def rough(self, features: Tensor) -> Tensor:
+        """About the discriminant's logits, at a hundredth of the cost of the true ones."""
+        axes, centre = self.space.axes @ self.discriminant, self.space.centre
+        directions = unit_length(features.to(centre)).sub_(centre)
+        lengths = directions.norm(dim=1, keepdim=True).clamp_min(1e-12)
+        return directions @ axes / lengths + self.offsets
+
+    def _logits(self, features: Tensor) -> Tensor:
+        views, count = self.space(features), neighbour_count(int(self.anchors.shape[0]))
+        return self._of(views, (for_neighbours(views) @ self.anchors.T).topk(count).indices)
+
+    def _of(self, views: Tensor, nearest: Tensor) -> Tensor:
+        plain = parts_of(views).plain
+        coordinates = plain @ self.discriminant
+        alike = likeness(F.normalize(coordinates), self.directions, DISCRIMINANT_RATE)
+        scores = (
+            self.trust * opinions_of(self.guesses[nearest].sum(1), coordinates + self.offsets)
+            + kernel(views, self.basis, self.kernel) @ self.weights
+            + alike @ self.direction_weights
+            + plain @ self.linear
+            + self.bias
+        )
+        return scores / self.temperature
+
+
+def opinions_of(votes: Tensor, discriminant_logits: Tensor) -> Tensor:
+    """The scores that a sample has from the pool, before any label near it has its say."""
+    return 0.36 * F.normalize(votes, p=1) + 0.12 * discriminant_logits.softmax(1)
+
+
+class NetworkHead(nn.Module):
+    """The head that version 0.1.0 stored, in projects and in checkpoints."""
 
     centre: Tensor
     projection: Tensor
 
-    def __init__(self, centre: Tensor, projection: Tensor, classes: int) -> None:
+    def __init__(self, state: Mapping[str, Tensor]) -> None:
         super().__init__()
-        self.register_buffer("centre", centre.clone())
-        self.register_buffer("projection", projection.clone())
-        self.layers = nn.Sequential(
-            nn.Dropout(0.15),
-            nn.Linear(projection.shape[1], 256),
-            nn.ReLU(),
-            nn.Linear(256, classes),
-        )
+        self.register_buffer("centre", state["centre"])
+        self.register_buffer("projection", state["projection"])
+        with torch.random.fork_rng([]):
+            hidden, last = (nn.Linear(*state[f"layers.{n}.weight"].shape[::-1]) for n in (1, 3))
+        self.layers = nn.Sequential(nn.Identity(), hidden, nn.ReLU(), last).requires_grad_(False)
+        self.load_state_dict(state)
 
     def forward(self, features: Any) -> Tensor:
-        if not isinstance(features, Tensor):  # or a trace would warn that it is a constant
-            features = torch.as_tensor(features)
-        features = unit_length(features.to(self.centre))
-        return self.layers(6 * F.normalize((features - self.centre) @ self.projection))
+        directions = unit_length(_as_tensor(features).to(self.centre)) - self.centre
+        return self.layers(6 * F.normalize(directions @ self.projection))
 
 
-def new_head(geometry: Geometry, num_classes: int, seed: int) -> Head:
-    if num_classes < 2:
-        raise ValueError(f"There must be at least 2 classes, not {num_classes}.")
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        return Head(geometry.centre.cpu(), geometry.projection.cpu(), num_classes)
+def restored_head(state: Mapping[str, Tensor]) -> Head | NetworkHead:
+    """From a state dict. The shapes of a head follow from its labels, so none can be made first."""
+    if "projection" in state:
+        return NetworkHead(state)
+    space = {name[6:]: each for name, each in state.items() if name.startswith("space.")}
+    return Head(Space(**space), **{name: each for name, each in state.items() if "." not in name})
 
 
-def steps_for(num_classes: int) -> int:
-    return round(100 * math.sqrt(max(num_classes, 9)))
-
-
-def spreading_losses(
-    labeled: Tensor, labels: Tensor, unlabeled: Tensor, targets: Tensor, labeled_share: float
-) -> dict[str, Tensor]:
-    # Picked samples are the hard ones, and they have left the pool: they count several times.
-    weight = min(0.1 + 5 * labeled_share, 2)
-    return {
-        "supervised": weight * F.cross_entropy(labeled, labels),
-        "spread": F.cross_entropy(unlabeled.float(), targets),
-    }
-
-
-def train_head(
-    features: Tensor,
-    geometry: Geometry,
-    labels: dict[int, int],
-    hidden: Tensor,
-    num_classes: int,
-    seed: int,
-) -> Head:
-    """A new head, trained on the geometry's device and returned on the CPU.
-
-    Args:
-        features: of the pool, row for row with the geometry.
-        geometry: of the pool.
-        labels: class numbers by row.
-        hidden: the rows that it must not learn from.
-        num_classes: how many there are.
-        seed: fixes the result. The global generators are left as they were.
-    """
-    device = geometry.views.device
-    rows, classes = torch.tensor(sorted(labels.items()), device=device).T
-    targets = geometry.spread(rows, classes, num_classes, hidden.to(device))
-    free = torch.ones(len(features), dtype=torch.bool, device=device)
-    others = free.index_fill_(0, torch.cat([rows, hidden.to(device)]), False).nonzero().flatten()
-    others, features = others if len(others) else rows, features.to(device)
-    steps = 2 * steps_for(num_classes)  # as the cycles of a fit build on one another
-    with preserved_randomness(), torch.inference_mode(False), torch.enable_grad():
-        seed_globally(seed)
-        head = new_head(geometry, num_classes, seed).to(device)
-        weights, biases = ([p for p in head.parameters() if p.ndim == ndim] for ndim in (2, 1))
-        groups = [{"params": weights, "weight_decay": 0.05}, {"params": biases, "weight_decay": 0}]
-        optimizer, schedule = torch.optim.AdamW(groups, fused=True), Cosine()
-        batches = _batches(len(rows), LABELED_BATCH), _batches(len(others), UNLABELED_BATCH)
-        for step, some, more in zip(range(steps), *batches, strict=False):
-            for group in optimizer.param_groups:
-                group["lr"] = LEARNING_RATE * schedule(step / steps)
-            logits = head(features[torch.cat([rows[some], others[more]])])
-            labeled, unlabeled = logits.split([len(some), len(more)])
-            losses = spreading_losses(
-                labeled, classes[some], unlabeled, targets[others[more]], len(rows) / len(features)
-            )
-            optimizer.zero_grad()
-            torch.stack([*losses.values()]).sum().backward()
-            optimizer.step()
-    return head.cpu().eval().requires_grad_(False)
-
-
-def _batches(count: int, size: int) -> Iterator[Tensor]:
-    """Full batches without end, from one shuffled pass after another."""
-    waiting = torch.empty(0, dtype=torch.int64)
-    while True:
-        while len(waiting) < size:
-            waiting = torch.cat([waiting, torch.randperm(count)])
-        batch, waiting = waiting[:size], waiting[size:]
-        yield batch
+def _as_tensor(features: Any) -> Tensor:
+    # Or a trace would warn that it is a constant.
+    return features if isinstance(features, Tensor) else torch.as_tensor(features)

@@ -1,11 +1,11 @@
 """The recipe on images: cached features, and optionally an encoder that goes on learning."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,15 +20,23 @@ from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
 from al_lightning.datamodules.identity import outline_of
 from al_lightning.datamodules.options import PoolOptions
 from al_lightning.datamodules.splits import Splits
+from al_lightning.inputs.embedding import best_device
 from al_lightning.inputs.encoders.images import DEFAULT_ENCODER, size_for
 from al_lightning.inputs.encoders.pretrained import pretrained
 from al_lightning.inputs.folder import Folder
 from al_lightning.ops.encoders import USUAL_SIDE
-from al_lightning.ops.geometry import Geometry
-from al_lightning.ops.views import Views
-from al_lightning.recipes.default import BATCHES, Recipe, new_loop, new_module
-from al_lightning.recipes.head import new_head, steps_for
+from al_lightning.recipes.default import BATCHES, Recipe, new_loop
+from al_lightning.recipes.fine_tuning import BATCH, ENCODER_RATE, STEPS, FineTuning, TunedClassifier
+from al_lightning.recipes.fitting import Known, fit_head
+from al_lightning.recipes.geometry import Geometry
+from al_lightning.recipes.hints import MOST_SOURCE_ROWS, Hint
+from al_lightning.recipes.image_classifier import ImageClassifier
 from al_lightning.recipes.options import LoopOptions
+from al_lightning.recipes.ridge import fair_part
+from al_lightning.recipes.source import source_classes, source_pair
+from al_lightning.recipes.spreading import Spreading
+
+_FEWEST_CANDIDATES = 1000
 
 
 def on_images(
@@ -38,6 +46,7 @@ def on_images(
     *,
     encoder: str | nn.Module | Embedding = DEFAULT_ENCODER,
     classes: list[str] | None = None,
+    source: Any = None,
     fine_tune: float | bool = False,
     seed: int = 0,
     **options: Unpack[LoopOptions],
@@ -50,62 +59,63 @@ def on_images(
         budgets: the total number of labels that each cycle trains on.
         encoder: a model's name, a module, or an `Embedding` with a size or cache of your choice.
         classes: for a folder or dataset, the names that the oracle answers with.
-        fine_tune: also train the encoder, at this learning rate; True is 1e-5. It needs a GPU to
-            be practical.
+        source: images and their classes from another domain, as a start; or a folder with a
+            subfolder for each class.
+        fine_tune: also train the encoder, at this learning rate; True is 3e-5.
         seed: fixes the whole run.
         **options: those of `Acquisition`, such as `oracle=` and `ledger=`.
     """
     if isinstance(encoder, str) and isinstance(images, str | os.PathLike):
         encoder = pretrained(encoder, fitting_size=size_for(Folder(Path(images))))
     embedding = encoder if isinstance(encoder, Embedding) else Embedding(encoder)
+    own: dict[str, Any] = {"classes": classes, "batch_size": BATCH, "seed": seed}
     if isinstance(images, str | os.PathLike):
         side = embedding.side or USUAL_SIDE
-        images = ImageFolderDataModule(images, image_size=side, classes=classes, seed=seed)
+        images = ImageFolderDataModule(images, image_size=side, **own)
     elif not isinstance(images, PoolDataModule):
-        images = PoolDataModule(images, classes=classes, seed=seed)
+        images = PoolDataModule(images, **own)
     # The module will get the datamodule's images, so it learns from those unless told a size.
     embedding = copy(embedding)
     embedding.reads_files = embedding.size is not None
     features = embedding(images)
-    geometry = Geometry(features, seed)
-    network = ImageClassifier(embedding, images.views, new_head(geometry, num_classes, seed))
-    module = new_module(network, geometry, num_classes)
-    data = images
+    geometry, hints = Geometry.of(features, seed), []
+    if source is not None:
+        others = _source_features(source, images, embedding, images.pool.classes or num_classes)
+        hints = [Hint.of_source(geometry.space, *others, num_classes)]
+    head = fit_head(geometry, Known.nothing(num_classes), hints).head
+    data, budgets = images, [*budgets]
+    module: Spreading
     if fine_tune:
-        module.encoder_lr = 1e-5 if fine_tune is True else fine_tune
-        data.steps_per_epoch = data.steps_per_epoch or steps_for(num_classes)
+        network = TunedClassifier(embedding, images.views, head, features, num_classes)
+        rate = ENCODER_RATE if fine_tune is True else fine_tune
+        module = FineTuning(network, geometry, num_classes, hints, rate)
+        data.steps_per_epoch = data.steps_per_epoch or STEPS
+        # Each candidate has to go through both encoders.
+        options.setdefault("candidates", max([_FEWEST_CANDIDATES, *(2 * each for each in budgets)]))
     else:
-        data = _Embedded(
-            images,
-            embedding,
-            features,
-            steps_per_epoch=steps_for(num_classes),
-            seed=seed,
-            **BATCHES,
-        )
-    network.encoder.requires_grad_(bool(fine_tune))
-    return module, data, new_loop(geometry, budgets, seed, options)
+        frozen = ImageClassifier(embedding, images.views, head)
+        module = Spreading(frozen, geometry, num_classes, hints)
+        data = _Embedded(images, embedding, features, seed=seed, **BATCHES)
+    return module, data, new_loop(geometry, hints, budgets, seed, options)
 
 
-class ImageClassifier(nn.Module):
-    """An encoder and a head. Rows of features go straight to the head."""
-
-    def __init__(self, embedding: Embedding, views: Views, head: nn.Module) -> None:
-        super().__init__()
-        self.embedding, self.views = embedding, views
-        self.encoder, self.head = embedding.encoder.eval(), head
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        if inputs.ndim > 2:
-            plain = self.views.plain(inputs) if inputs.dtype == torch.uint8 else inputs
-            inputs = self.embedding.encode(self.embedding.prepared(plain, self.views))
-        return self.head(inputs)
-
-    def train(self, mode: bool = True) -> Self:
-        """The head was fitted to the encoder's eval-mode features, so it stays in that mode."""
-        super().train(mode)
-        self.encoder.eval()
-        return self
+def _source_features(
+    source: Any, pool: PoolDataModule, embedding: Embedding, classes: Sequence[str] | int
+) -> tuple[Tensor, Tensor]:
+    """The features and classes of a source, whose images are prepared as the pool's are."""
+    samples, labels = source_pair(source)
+    data: PoolDataModule
+    if isinstance(samples, str | os.PathLike):
+        size = getattr(pool, "size", None) or embedding.side or USUAL_SIDE
+        data = ImageFolderDataModule(samples, image_size=size, views=pool.views)
+    elif isinstance(samples, Tensor | Dataset):
+        rows = TensorDataset(samples) if isinstance(samples, Tensor) else samples
+        data = PoolDataModule(rows, views=pool.views)
+    else:
+        raise TypeError("The source's images must be a folder, a Dataset or a tensor.")
+    known = source_classes(labels, data.catalog.ids, classes)
+    kept = fair_part(known, MOST_SOURCE_ROWS)
+    return embedding.encode_share(data, kept, best_device(), None), known[kept]
 
 
 class _Embedded(PoolDataModule):

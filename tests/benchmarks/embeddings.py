@@ -26,10 +26,10 @@ class Features(NamedTuple):
 
     def for_development(self):
         """A fifth of the training rows takes the place of the test rows."""
-        return _split(self.x, self.y, len(self.x) // 5)
+        return split(self.x, self.y, len(self.x) // 5)
 
 
-def _split(x, y, held_out):
+def split(x, y, held_out):
     order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0))
     return Features(
         x[order[held_out:]], y[order[held_out:]], x[order[:held_out]], y[order[:held_out]]
@@ -58,7 +58,7 @@ def _small_images(data, dataset, encoder, size):
     def load():
         return images(data, dataset, size=12_000).datasets.scoring.tensors
 
-    return _split(*_embedded(data, f"{dataset}-{encoder}", load, encoder, size), 2000)
+    return split(*_embedded(data, f"{dataset}-{encoder}", load, encoder, size), 2000)
 
 
 def _dinov2(data):
@@ -80,12 +80,12 @@ def _digits(data):
     from sklearn.datasets import load_digits
 
     x, y = map(torch.tensor, load_digits(return_X_y=True))
-    return _split(x.float(), y, 400)
+    return split(x.float(), y, 400)
 
 
 def _pacs(data):
     x, y = map(torch.cat, zip(*(pacs_domain(data, domain) for domain in DOMAINS), strict=True))
-    return _split(x, y, 1500)
+    return split(x, y, 1500)
 
 
 SETS = {

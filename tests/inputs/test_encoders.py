@@ -20,9 +20,9 @@ from al_lightning.inputs.array import Array
 from al_lightning.inputs.encoders import ArrayEncoder, ImageEncoder
 from al_lightning.inputs.encoders.pretrained import pretrained
 from al_lightning.inputs.folder import Folder
-from al_lightning.ops.geometry import Geometry
 from al_lightning.project import load_classifier
 from al_lightning.recipes import on_features
+from al_lightning.recipes.geometry import Outline
 from tests import toy
 from tests.projects import CLASSES, squares
 
@@ -143,8 +143,8 @@ def test_half_precision_is_used_only_where_samples_differ_by_more(spread, halved
 
 
 def test_the_geometry_is_made_again_when_the_features_change(monkeypatch):
-    made, build = [], Geometry.__init__
-    monkeypatch.setattr(Geometry, "__init__", lambda *a, **k: made.append(1) or build(*a, **k))
+    made, build = [], Outline.of
+    monkeypatch.setattr(Outline, "of", lambda *a, **k: made.append(1) or build(*a, **k))
     squares(NAMES)
     for size in (8, 8, 6):
         Learner("images", CLASSES, project="project", encoder="encoder.pt", size=size).ask(1)
@@ -154,7 +154,7 @@ def test_the_geometry_is_made_again_when_the_features_change(monkeypatch):
 @pytest.mark.parametrize("count", [5, 300])
 def test_constant_features_get_a_message(count):
     with pytest.raises(ValueError, match="nothing to tell them apart by"):
-        Geometry(torch.rand(384) + 1e-9 * torch.randn(count, 384), 0)
+        Outline.of(torch.rand(384) + 1e-9 * torch.randn(count, 384), 0)
 
 
 def encoded(values):

@@ -50,6 +50,10 @@ class ArrayEncoder(Encoder):
     def changes_rows(self) -> bool:
         return self.centre is not None or self.axes is not None
 
+    @property
+    def gives_measurements(self) -> bool:
+        return self.centre is not None
+
     def fit(self, pool: Array) -> None:
         if self.width is not None:  # an array never changes
             return

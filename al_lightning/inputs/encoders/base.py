@@ -47,6 +47,11 @@ class Encoder(ABC):
         """Its network's name, or a digest of the files that hold it."""
         return None
 
+    @property
+    def gives_measurements(self) -> bool:
+        """Whether its features are mostly the user's own columns, once it is fitted."""
+        return False
+
     def unload(self) -> None:  # noqa: B027, as most have little to free
         """Free the memory of its network, until that is next needed."""
 

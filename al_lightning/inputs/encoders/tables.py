@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from al_lightning.core.catalog import SampleId
 from al_lightning.inputs.encoders.base import Encoder, Step
@@ -87,6 +88,15 @@ class TableEncoder(Encoder):
         return open_like(
             [samples] if one_text or isinstance(samples, dict) else samples, self.layout
         )
+
+    @property
+    def gives_measurements(self) -> bool:
+        return bool(self.summaries) and self.text_weight == 1
+
+    def of_phrases(self, phrases: Sequence[str], width: int) -> Tensor:
+        """Features of this width for bare texts, with zeros for all other columns."""
+        vectors = self.sentences(phrases)
+        return F.pad(vectors, (0, width - vectors.shape[1]))
 
     def __call__(self, samples: Any) -> Tensor:
         table = self.open(samples)
