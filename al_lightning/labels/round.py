@@ -40,6 +40,25 @@ class Draft(NamedTuple):
     """Pending, skipped or disputed. They are not picked again, so they count as covered."""
 
 
+class Part:
+    """Some of a pool's samples, each with what it has in common with its copies."""
+
+    def __init__(self, groups: dict[SampleId, str]) -> None:
+        self.groups = groups
+
+    @cached_property
+    def copies(self) -> dict[str, list[SampleId]]:
+        copies: dict[str, list[SampleId]] = {}
+        for sample, group in self.groups.items():
+            copies.setdefault(group, []).append(sample)
+        return copies
+
+    @cached_property
+    def drawing_order(self) -> list[SampleId]:
+        """One of each set of copies, by key: a random order that no change to the pool disturbs."""
+        return [self.copies[key][0] for key in sorted(self.copies)]
+
+
 class Round:
     """A ledger and its pool. Making one finds each sample on record, or refuses the pool.
 
@@ -55,12 +74,10 @@ class Round:
         for line in follow(ledger, catalog).details:
             say(line)
 
-    def narrow(self, groups: dict[SampleId, str]) -> None:
-        """Draw only from this random part of the pool, as `Catalog.groups` gives it."""
-        if vars(self).get("_groups") is not groups:
-            for derived in ("_copies", "_drawing_order"):
-                vars(self).pop(derived, None)
-            self._groups, self._drawn = groups, 0
+    def narrow(self, part: Part) -> None:
+        """Draw only from this random part of the pool."""
+        if vars(self).get("_part") is not part:
+            self._part, self._drawn = part, 0
 
     def take_label_column(self) -> None:
         """If the pool is a table, say how it was read, and take the labels that it brings."""
@@ -107,8 +124,8 @@ class Round:
         with self.ledger.transaction() as db:
             query = "SELECT name FROM samples WHERE validation AND NOT missing AND round < ?"
             held = [*(name for (name,) in db.execute(query, (before,))), *drawn]
-        groups = (self._groups[each] for each in held if each in self._groups)
-        return [sample for group in groups for sample in self._copies[group]]
+        groups = (self._part.groups[each] for each in held if each in self._part.groups)
+        return [sample for group in groups for sample in self._part.copies[group]]
 
     def draft(self, count: int, share: float | None, barred: Collection[SampleId] = ()) -> Draft:
         """Begin a request for `count` samples.
@@ -156,35 +173,27 @@ class Round:
 
     def foreseen(self, at_least: int = 0) -> list[SampleId]:
         """The present and the likely future validation samples, on which to try each model."""
-        return [*dict.fromkeys([*self._drawing_order[: max(_FORESEEN, at_least)], *self.hidden()])]
+        return [
+            *dict.fromkeys([*self._part.drawing_order[: max(_FORESEEN, at_least)], *self.hidden()])
+        ]
 
     def record_model(self, labels: int, checksum: int, classes: Mapping[SampleId, Any]) -> None:
         """Note the class ids that a model gives the foreseen samples, for the learning curve."""
         keys = self.catalog.keys(self.hidden())
-        by_key = {keys.get(each) or self._groups[each]: label for each, label in classes.items()}
+        by_key = {
+            keys.get(each) or self._part.groups[each]: label for each, label in classes.items()
+        }
         with self.ledger.transaction(write=True) as db:
             validation.record_model(db, labels, checksum, by_key)
 
     @cached_property
-    def _groups(self) -> dict[SampleId, str]:
-        return self.catalog.groups(self.catalog.ids)
-
-    @cached_property
-    def _copies(self) -> dict[str, list[SampleId]]:
-        copies: dict[str, list[SampleId]] = {}
-        for sample, group in self._groups.items():
-            copies.setdefault(group, []).append(sample)
-        return copies
-
-    @cached_property
-    def _drawing_order(self) -> list[SampleId]:
-        """One of each set of copies, by key: a random order that no change to the pool disturbs."""
-        return [self._copies[key][0] for key in sorted(self._copies)]
+    def _part(self) -> Part:
+        return Part(self.catalog.groups(self.catalog.ids))
 
     def _draw(self, wanted: int, count: int, barred: Collection[SampleId]) -> list[SampleId]:
         """So many of a request of `count`, or as large a part of what the pool has left."""
         free: dict[str, SampleId] = {}
-        barred_keys, order = set(self.catalog.keys(barred).values()), self._drawing_order
+        barred_keys, order = set(self.catalog.keys(barred).values()), self._part.drawing_order
         for chunk in chunks(islice(order, self._drawn, None), max(count, 20)):
             keys = self.catalog.keys(chunk)
             with self.ledger.transaction() as db:

@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from al_lightning.core.catalog import Catalog, SampleId
 from al_lightning.inputs.encoders import ArrayEncoder, Encoder
 from al_lightning.inputs.encoders.base import Step
-from al_lightning.labels.round import Round
+from al_lightning.labels.round import Part, Round
 
 MOST_ROWS = 100_000
 
@@ -30,14 +30,13 @@ class Rows(NamedTuple):
     """The first of the copies that each row stands for."""
     of: dict[SampleId, int]
     """Each sample's row."""
-    groups: dict[SampleId, str]
-    """What each sample has in common with its copies."""
+    part: Part
 
     def numbers(self, ids: Iterable[SampleId]) -> Tensor:
         return torch.tensor([self.of[each] for each in ids if each in self.of], dtype=torch.int64)
 
 
-class _Part(NamedTuple):
+class _Embedded(NamedTuple):
     catalog: Catalog
     rows: Rows
     is_whole: bool
@@ -54,7 +53,7 @@ class EmbeddedPool:
 
     def __init__(self, catalog: Callable[[], Catalog], encoder: Encoder, seconds: float) -> None:
         self.catalog, self.encoder, self.seconds = catalog, encoder, seconds
-        self._last: _Part | None = None
+        self._last: _Embedded | None = None
 
     def rows(self, round_: Round, wanted: int | None = None, seconds: float | None = None) -> Rows:
         """The part, to which the round then keeps.
@@ -74,7 +73,7 @@ class EmbeddedPool:
         ):
             last = self._last = None  # its memory is needed
             last = self._last = self._embed(round_, recorded, wanted, seconds or self.seconds)
-        round_.narrow(last.rows.groups)
+        round_.narrow(last.rows.part)
         return last.rows
 
     def steps(self, catalog: Catalog, ids: Sequence[SampleId]) -> Iterator[Step]:
@@ -86,14 +85,14 @@ class EmbeddedPool:
 
     def _embed(
         self, round_: Round, recorded: list[SampleId], wanted: int | None, seconds: float
-    ) -> _Part:
+    ) -> _Embedded:
         catalog, ledger = round_.catalog, round_.ledger
         self.encoder.fit(catalog)
         steps: list[Step] = []
         groups: dict[SampleId, str] = {}
         if isinstance(self.encoder, ArrayEncoder):  # it has nothing to wait for
             steps, groups = [*self.steps(catalog, catalog.ids)], catalog.groups(catalog.ids)
-            return _Part(catalog, _rows(catalog, steps, groups), True)
+            return _Embedded(catalog, _rows(catalog, steps, groups), True)
 
         for step in self.steps(catalog, recorded):
             steps.append(step)
@@ -129,7 +128,7 @@ class EmbeddedPool:
             round_.say(f"Exact copies share their labels: {copies:,} of the {what}.")
         if not is_whole:
             round_.say(self._of_the_part(len(groups), len(catalog.ids), done >= enough))
-        return _Part(catalog, rows, is_whole)
+        return _Embedded(catalog, rows, is_whole)
 
     def _of_the_part(self, size: int, pool: int, is_full: bool) -> str:
         start = f"Working on a random {size:,} of the {pool:,} samples"
@@ -162,4 +161,4 @@ def _rows(catalog: Catalog, steps: list[Step], groups: dict[SampleId, str]) -> R
         if kept:
             features[[of[step.ids[n]] for n in kept]] = step.features[kept]
     digest = hashlib.sha256(features.numpy().data).hexdigest()
-    return Rows(features, digest, [*firsts.values()], of, groups)
+    return Rows(features, digest, [*firsts.values()], of, Part(groups))

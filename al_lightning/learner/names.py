@@ -102,7 +102,7 @@ class Names:
     ) -> tuple[Tensor, Tensor] | None:
         """The rows of the exemplars, and their logits for the prompts."""
         matcher = Matcher(wanted if isinstance(wanted, str) else DEFAULT_MATCHER)
-        kept, by_group = self._kept_for(matcher.name), {g: s for s, g in rows.groups.items()}
+        kept, by_group = self._kept_for(matcher.name), rows.part.copies
         present = kept["images"].keys() & by_group.keys()
         lacks_images = 2 * len(present) <= len(kept["images"])
         if (new := [each for each in prompts if each not in kept["prompts"]]) or lacks_images:
@@ -122,12 +122,12 @@ class Names:
                 )
                 return None
             saved.save(kept, self.path)
-        hidden = {rows.groups[each] for each in round_.hidden()}
+        hidden = {rows.part.groups[each] for each in round_.hidden()}
         if not (groups := [g for g in kept["images"] if g in by_group and g not in hidden]):
             return None
         images = torch.stack([kept["images"][each] for each in groups])
         logits = images @ torch.stack([kept["prompts"][each] for each in prompts]).T
-        return rows.numbers(by_group[each] for each in groups), logits
+        return rows.numbers(by_group[each][0] for each in groups), logits
 
     def _kept_for(self, model: str) -> dict[str, Any]:
         if self._kept is None:
@@ -148,4 +148,4 @@ def _exemplars(
     picks = select(FIRST, min(EXEMPLARS, len(features)), features=features)
     names = [str(rows.ids[row]) for row in geometry.anchors.cpu()[picks].tolist()]
     found = matcher.images(round_.catalog, names, SECONDS)
-    return {rows.groups[name]: row for name, row in found.items()}
+    return {rows.part.groups[name]: row for name, row in found.items()}

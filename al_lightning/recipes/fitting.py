@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import torch
@@ -18,7 +19,7 @@ from al_lightning.recipes.views import for_neighbours, kernel, likeness, parts_o
 
 MOST_LABELS = 8192
 _GUESSING_TEMPERATURE, _OPINIONS_SHARPEN = 0.045, 0.3
-_DIRECTIONS_SHARE = 0.35
+_DIRECTIONS_SHARE, _ROWS_AT_ONCE = 0.35, 256
 _SHRINKAGE, _SOFTENING, _LABEL_COUNTS = 0.25, 1.4, 3.7
 _BALANCING, _RARITY_BONUS = 1.3, 0.06
 
@@ -68,23 +69,25 @@ def fit_head(geometry: Geometry, known: Known, hints: Sequence[Hint] = ()) -> Fi
     style = for_embeddings(targets)
     if geometry.measured and not hints:  # which are made for the usual kernel
         style = for_measurements(basis, targets)
-    alike = kernel(pool.views, basis, terms := basis.new_tensor(style.kernel))
-    ridge = Ridge(alike[pool.basis], style.ridge)
+    alike = pool.kernel(terms := basis.new_tensor(style.kernel))
+    ridge = Ridge(among := alike.among_labeled(pool.basis), style.ridge)
     hinted, hints = _weighed(hints, pool, ridge)
-    scores = hinted + alike @ ridge.weights(targets - hinted[pool.basis])
+    scores = hinted + alike.times(ridge.weights(targets - hinted[pool.basis]))
     # Not from a later fit: there, each label has swayed its own neighbours' votes.
     temperature = _temperature(targets - ridge.left_out(targets - hinted[pool.basis]), targets)
     temperature *= 1 + _OPINIONS_SHARPEN * style.trust
 
     prior = hinted + style.trust * pool.opinions(scores).scores
-    opinions = pool.opinions(prior + alike @ ridge.weights(targets - prior[pool.basis]))
+    opinions = pool.opinions(prior + alike.times(ridge.weights(targets - prior[pool.basis])))
 
     prior, directions = hinted + style.trust * opinions.scores, F.normalize(opinions.coordinates)
     share = style.trust / (1 + plenty_of(targets) / _DIRECTIONS_SHARE)
-    alike.lerp_(likeness(directions, directions[pool.basis], DISCRIMINANT_RATE), share)
-    weights = Ridge(alike[pool.basis], style.ridge).weights(targets - prior[pool.basis])
+    aligned = partial(likeness, others=directions[pool.basis], rate=DISCRIMINANT_RATE)
+    among.lerp_(aligned(directions[pool.basis]), share)
+    weights = Ridge(among, style.ridge).weights(targets - prior[pool.basis])
+    by_direction = torch.cat([aligned(some) @ weights for some in directions.split(_ROWS_AT_ONCE)])
     bias = -_RARITY_BONUS * pool.log_shares(opinions.class_shares + 0.01 / known.class_count)
-    scores = prior + alike @ weights + bias
+    scores = prior + alike.times(weights).lerp(by_direction, share) + bias
 
     head = Head(
         geometry.space,
@@ -116,19 +119,37 @@ class _Opinions(NamedTuple):
     coordinates: Tensor
 
 
+class _Kernel(NamedTuple):
+    """From each labeled sample to the anchors, and to the labeled samples that are not anchors."""
+
+    anchors: Tensor
+    others: Tensor
+
+    def times(self, weights: Tensor) -> Tensor:
+        return torch.cat([weights.T @ part for part in self], 1).T.contiguous()
+
+    def among_labeled(self, places: Tensor) -> Tensor:
+        inside = places < self.anchors.shape[1]
+        among = self.anchors.new_empty(len(places), len(places))
+        among[inside], among[~inside] = self.anchors[:, places[inside]].T, self.others.T
+        return among
+
+
 class _Pool:
     """The anchors, and after them the labeled samples that are not anchors."""
 
     def __init__(self, geometry: Geometry, known: Known, has_hints: bool) -> None:
         device, count = geometry.device, len(geometry.anchors)
-        rows, classes = known.rows.to(device), known.classes.to(device)
+        rows, order = known.rows.to(device).sort()
+        classes = known.classes.to(device)[order]
         labels = F.one_hot(classes, known.class_count).to(geometry.anchor_views)
         places, kept = geometry.places(rows), fair_part(classes, MOST_LABELS)
         self.labeled, self.labels = places[places >= 0], labels[places >= 0]
+        self.geometry, self.rows = geometry, rows[kept]
         self.basis, self.targets = places[kept], labels[kept]
 
         outside = self.basis < 0
-        others = rows[kept][outside]
+        others = self.rows[outside]
         self.basis[outside] = torch.arange(count, count + len(others), device=device)
         self.views = torch.cat([geometry.anchor_views, geometry.views(others)])
         self.neighbours = geometry.others(torch.cat([geometry.anchors, others]))
@@ -138,6 +159,10 @@ class _Pool:
         self.plain = parts_of(self.views).plain
         self.points = self.plain[self.shown]
         self.scatter = self.points.T @ self.points
+
+    def kernel(self, terms: Tensor) -> _Kernel:
+        others = kernel(self.views[self.basis], self.views[len(self.geometry.anchors) :], terms)
+        return _Kernel(self.geometry.kernel_to_anchors(self.rows, terms), others)
 
     def opinions(self, scores: Tensor) -> _Opinions:
         guesses = self._guesses(scores)

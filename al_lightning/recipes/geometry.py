@@ -9,9 +9,9 @@ from torch.nn import functional as F
 from al_lightning.ops.distances import row_blocks
 from al_lightning.ops.draws import draw_distinct
 from al_lightning.ops.steady_axes import SteadyAxes, neighbours_in
-from al_lightning.recipes.views import Space, blend, for_neighbours, parts_of
+from al_lightning.recipes.views import Space, blend, for_neighbours, kernel, parts_of
 
-ANCHORS = 12_000
+ANCHORS = 10_240
 _PLAIN_AXES = 384
 
 
@@ -55,6 +55,7 @@ class Geometry:
         shape = len(features), outline.neighbours.shape[1]
         self._neighbours = outline.neighbours.new_full(shape, -1)
         self._neighbours[self.anchors] = outline.neighbours
+        self._last_kernel: dict[str, tuple[Tensor, Tensor]] = {}
         self._surroundings = _mean_of(blend(self.anchor_views), self.others(self.anchors))
 
     @classmethod
@@ -75,6 +76,16 @@ class Geometry:
         if (nearest := self.neighbours(rows)).shape[1] == 1:
             return nearest
         return nearest[:, 1:].where(self.places(rows)[:, None] >= 0, nearest[:, :-1])
+
+    def kernel_to_anchors(self, rows: Tensor, terms: Tensor) -> Tensor:
+        """For these rows, in ascending order. Only those that were not asked for last time cost."""
+        key, nothing = str(terms.tolist()), terms.new_empty(1, len(self.anchors))
+        before, kept = self._last_kernel.get(key, (rows[:0], nothing))
+        found = kept.index_select(0, torch.searchsorted(before, rows).clamp_max(len(kept) - 1))
+        is_new = ~torch.isin(rows, before)
+        found[is_new] = kernel(self.views(rows[is_new]), self.anchor_views, terms)
+        self._last_kernel = {key: (rows, found)} if len(rows) else {}
+        return found
 
     def places(self, rows: Tensor) -> Tensor:
         """Each row's place among the anchors, or -1."""
