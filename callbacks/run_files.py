@@ -20,7 +20,7 @@ _RUNS = "al_runs"
 
 def plan_of(loop: Any, module: Any) -> Plan:
     return {
-        "module": type(module).__name__,
+        "module": getattr(module, "variant_of", type(module)).__name__,
         "selector": type(loop.selector).__name__,
         "first": type(loop.first).__name__,
         "oracle": loop.oracle is not None,

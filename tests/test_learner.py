@@ -15,7 +15,6 @@ from al_lightning.callbacks import Acquisition
 from al_lightning.datamodules import PoolDataModule
 from al_lightning.methods import Supervised
 from al_lightning.project import load_classifier
-from al_lightning.recipes.head import Head
 from al_lightning.selection import BADGE, BALD, COD, CoreSet, Margin
 from tests import toy
 from tests.processes import on_two_ranks
@@ -51,19 +50,14 @@ def test_asking_one_at_a_time_drains_the_pool_and_still_measures():
     assert (len(small.labels().validation), small.pending()) == (5, [])
 
 
-def test_the_default_model_never_sees_a_validation_sample_or_its_copy(monkeypatch):
-    def forward(head, features):
-        seen.extend(torch.cdist(features, encoder(X)).argmin(1).tolist() * head.training)
-        return original(head, features)
-
-    doubled, seen, original = learner(samples=X.repeat(2, 1), validation=0.3), [], Head.forward
+def test_the_default_model_never_sees_a_validation_sample_or_its_copy():
+    doubled = learner(samples=X.repeat(2, 1), validation=0.3)
     doubled.teach(truth(each % 300 for each in doubled.ask(30)))
-    doubled.predict()
-    encoder = load_classifier("project").encoder
-    monkeypatch.setattr(Head, "forward", forward)
     doubled.ask(30)
+    head = load_classifier("project").head
     validation = {s % 300 for each in doubled.ledger.requests().values() for s in each.validation}
-    assert (len(validation), set(range(300)) - set(seen)) == (18, validation)
+    silent = {row for row in range(300) if not head.guesses[row].any()}
+    assert (len(validation), silent, len(head.basis)) == (18, validation, 21)
 
 
 def test_the_seed_decides_and_global_state_is_left_alone():

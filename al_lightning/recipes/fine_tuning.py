@@ -75,6 +75,8 @@ class FineTuning(Spreading):
     """Also trains the probe and the encoder on the labeled images, from cycle to cycle."""
 
     network: TunedClassifier
+    variant_of = Spreading
+    """So that a run can turn tuning on or off, and keep its ledger."""
 
     def __init__(
         self,

@@ -1,45 +1,25 @@
 """What the default model asks to have labeled."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
 from torch.nn import functional as F
 
-from al_lightning.core.scan import Scan
 from al_lightning.core.selector import Selector, shuffled
 from al_lightning.recipes.fitting import Fit
 from al_lightning.recipes.geometry import Geometry
 from al_lightning.selection.herding import MaxHerding, UncertaintyHerding
 
 _OUTSIDERS, _OUTSIDERS_A_PICK, _ROWS_AT_ONCE = 1000, 3, 4096
-_TEMPERATURE, _NARROWING = 1.4, 0.15
-
-
-@dataclass(frozen=True)
-class NarrowingHerding(Selector):
-    """`UncertaintyHerding` under a kernel that narrows with the number of labels.
-
-    Args:
-        sigma: the width of the kernel at 160 labels.
-    """
-
-    sigma: float
-
-    needs = ("features", "logits")
-
-    def pick(self, scan: Scan, count: int, generator: Generator) -> Tensor:
-        sigma = self.sigma * (160 / (int(scan.labeled.sum()) + count)) ** _NARROWING
-        return UncertaintyHerding(sigma, _TEMPERATURE, exact=False).pick(scan, count, generator)
-
 
 FIRST = MaxHerding(sigma=0.7, exact=False)
 
 
 def later(has_hints: bool) -> Selector:
-    """Covering the pool matters less if hints have done so."""
-    return NarrowingHerding(0.3 if has_hints else 0.55)
+    """Covering the pool matters less once hints have done so, and the kernel can be narrower."""
+    sigma = 0.642 if has_hints else 1.178
+    return UncertaintyHerding(sigma, temperature=1.4, exact=False, narrowing=0.15)
 
 
 class Candidates(NamedTuple):

@@ -27,7 +27,9 @@ def arguments(description, **options):
         help="finished runs are kept here and not repeated",
     )
     for name, choices in options.items():
-        if isinstance(choices, int):
+        if choices is False:
+            parser.add_argument(f"--{name}", action="store_true")
+        elif isinstance(choices, int):
             parser.add_argument(f"--{name}", type=int, default=choices)
         else:
             parser.add_argument(

@@ -18,7 +18,7 @@ from sklearn.semi_supervised import LabelSpreading
 from al_lightning import select
 from al_lightning.selection import Margin, MaxHerding, Random, TypiClust, UncertaintyHerding
 from tests.benchmarks.harness import arguments
-from tests.benchmarks.pools import DEVELOPED, TABLES, budgets_for, load, scores
+from tests.benchmarks.pools import DEVELOPED, DEVELOPING, TABLES, budgets_for, load, scores
 
 CENTRED, C, ALPHA = True, 30, 0.5
 SELECTORS = {
@@ -78,7 +78,7 @@ def peer(data, title, seed, name):
         logits, guessed = head(x), spread(graph, x, y, rows)
         on_pool = logits_of(LogisticRegression(C=1, tol=1e-3), x, guessed, features.classes)
         arms = {name: head(x_test), f"{name} + spreading": on_pool(x_test)}
-        if title in TABLES and name == "Random":
+        if title.removesuffix(DEVELOPING) in TABLES and name == "Random":
             for model in LogisticRegression(max_iter=300), GradientBoostingClassifier():
                 plain = logits_of(model, features.x[rows], y[rows], features.classes)
                 arms[f"Random, {type(model).__name__}"] = plain(features.x_test)

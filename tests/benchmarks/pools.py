@@ -153,13 +153,36 @@ CHECKED = {
     "BCCD cells, DINOv2": _with_a_fifth_held_out(blood_cells),
 }
 POOLS = DEVELOPED | CHECKED
-TAIL = ", 100 to 1"
+BY_NAME_ONLY = {"CIFAR-10 photos, DINOv2": _with_a_fifth_held_out(photos, "cifar10", None, 112)}
+TAIL, NOISY, DEVELOPING = ", 100 to 1", ", a tenth wrong", ", developing"
 
 
 @cache
 def load(data, title):
-    features = POOLS[title.removesuffix(TAIL)](data)
-    return embeddings.long_tailed(features) if title.endswith(TAIL) else features
+    """A pool, or one that a suffix changes."""
+    changes = {DEVELOPING: Features.for_development, TAIL: embeddings.long_tailed, NOISY: _noisy}
+    for suffix, change in changes.items():
+        if title.endswith(suffix):
+            return change(load(data, title.removesuffix(suffix)))
+    return (POOLS | BY_NAME_ONLY)[title](data)
+
+
+def _noisy(features):
+    generator, y = torch.Generator().manual_seed(0), features.y
+    others = y + torch.randint(1, features.classes, y.shape, generator=generator)
+    wrong = torch.rand(y.shape, generator=generator) < 0.1
+    return features._replace(y=torch.where(wrong, others % features.classes, y))
+
+
+def samples_of(data, title):
+    """The pool and the test samples as a user has them: features, or a table's rows."""
+    if (name := title.removesuffix(DEVELOPING)) not in TABLES:
+        return load(data, title).x, load(data, title).x_test
+    rows = rows_of(data / f"tables/{name.lower()}.csv")
+    rows = [{k: v for k, v in row.items() if k not in (TABLES[name], "alive")} for row in rows]
+    places = split(every := torch.arange(len(rows)), every, len(rows) // 5)
+    places = places if name == title else places.for_development()
+    return ([rows[n] for n in part.tolist()] for part in (places.x, places.x_test))
 
 
 def budgets_for(features):

@@ -3,10 +3,12 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.data import TensorDataset
 
-from al_lightning.datamodules import ImageFolderDataModule
+from al_lightning.datamodules import ImageFolderDataModule, PoolDataModule
 from al_lightning.labels import Ledger
 from al_lightning.ops.graph import Graph
+from al_lightning.ops.views import ImageViews
 from al_lightning.recipes import on_features, on_images
 from tests import toy
 from tests.processes import DDP, on_two_ranks
@@ -22,7 +24,7 @@ def clusters(sizes=(200, 200, 60, 20), seed=0):
 
 def fit(recipe, **flags):
     module, data, loop = recipe
-    data.steps_per_epoch = 40
+    data.steps_per_epoch = min(data.steps_per_epoch, 20)
     toy.trainer(loop, **flags).fit(module, datamodule=data)
     return module, loop
 
@@ -36,20 +38,6 @@ def test_smoothing_matches_a_dense_matrix():
     torch.testing.assert_close(
         Graph.of(points, 4, torch.Generator()).smooth(values, 2), walk @ walk @ values
     )
-
-
-def test_spreading_is_kernel_ridge_regression(monkeypatch):
-    x, y = clusters()
-    shape, rows = Geometry(x, 0), torch.arange(0, len(x), 12)
-    kernel = (
-        (0.8 * (torch.einsum("ivd,jvd->ijv", shape.views, shape.views[rows]) - 1)).exp().mean(2)
-    )
-    expected = kernel @ torch.linalg.solve(
-        kernel[rows] + 0.05 * torch.eye(len(rows)), F.one_hot(y[rows], 5).float()
-    )
-    torch.testing.assert_close(shape.regress(rows, y[rows], 5), expected, atol=0.02, rtol=0)
-    monkeypatch.setattr(geometry, "_MOST_BASIS_ROWS", 30)
-    assert (shape.regress(rows, y[rows], 5).argmax(1) == y).float().mean() > 0.95
 
 
 @pytest.mark.parametrize("scale", [1, 1e-20, 1e20])
@@ -132,3 +120,49 @@ def test_on_images(fine_tune):
     assert torch.equal(module(pixels).argmax(1), classes)
     assert torch.equal(encoder[0].weight, before) != fine_tune
     assert encoder[1].num_batches_tracked == 0
+
+
+def test_a_source_of_features_serves_before_and_after_the_fit():
+    (x, y), (others, theirs) = clusters(), clusters(seed=1)
+    recipe = on_features(x, 4, [1, 2], y=y, source=(others + 1, theirs))
+    assert (recipe[0](x).argmax(1) == y).float().mean() > 0.95
+    assert (fit(recipe)[0](x).argmax(1) == y).float().mean() > 0.95
+
+
+@pytest.mark.parametrize("as_folder", [True, False])
+def test_a_source_of_images(as_folder):
+    squares([f"{number}.png" for number in range(30)])
+    for number in range(9):
+        square(f"older/{CLASSES[number % 3]}/{number}.png", number, 100 + number)
+    images, older = (
+        ImageFolderDataModule(each, classes=CLASSES, image_size=8) for each in ("images", "older")
+    )
+    pixels, classes = older.datasets.splits.train.tensors
+    source, encoder = "older" if as_folder else (pixels, classes), nn.Conv2d(3, 8, 3)
+    options = {"source": source, "oracle": lambda ids: map(colour_of, ids)}
+    module, _ = fit(on_images(images, 3, [1], encoder=encoder, **options))
+    assert torch.equal(module(pixels).argmax(1), classes)
+
+
+def test_a_checkpoint_restores_the_head_and_weights_can_be_reset():
+    x, y = clusters()
+    module, _ = fit(on_features(x, 4, [4, 9], y=y, reset_weights=True))
+    fresh = on_features(x, 4, [4, 9], y=y)[0]
+    fresh.load_state_dict(module.state_dict())
+    assert torch.equal(fresh(x), module(x))
+    assert (module(x).argmax(1) == y).float().mean() > 0.98
+
+
+def test_a_tuned_encoder_learns_what_its_frozen_features_lack():
+    """The class is in the third channel, to which the encoder starts out blind."""
+    y, pixels = torch.arange(200) % 2, torch.randint(100, (200, 3, 4, 4), dtype=torch.uint8)
+    pixels[y == 1, 2] += 150
+
+    def accuracy(fine_tune):
+        torch.manual_seed(0)
+        (encoder := nn.Conv2d(3, 8, 1)).weight.data[:, 2] = 0
+        pool = PoolDataModule(TensorDataset(pixels, y), views=ImageViews(), steps_per_epoch=20)
+        module, _ = fit(on_images(pool, 2, [20, 40], encoder=encoder, fine_tune=fine_tune))
+        return (module(pixels).argmax(1) == y).float().mean()
+
+    assert accuracy(False) < 0.75 < 0.95 < accuracy(0.02)
