@@ -20,13 +20,18 @@ _RUNS = "al_runs"
 
 def plan_of(loop: Any, module: Any) -> Plan:
     return {
-        "module": getattr(module, "variant_of", type(module)).__name__,
-        "selector": type(loop.selector).__name__,
+        "module": _kind_of(module),
+        "selector": _kind_of(loop.selector),
         "first": type(loop.first).__name__,
         "oracle": loop.oracle is not None,
         "seed": loop.seed,
         "budgets": loop.budgets,
     }
+
+
+def _kind_of(part: Any) -> str:
+    """A class that is a `variant_of` another may go on with that one's ledgers."""
+    return getattr(part, "variant_of", type(part)).__name__
 
 
 def new_ledger_path(root: str, source: Source, plan: Plan) -> Path:

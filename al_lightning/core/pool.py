@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from al_lightning.core.catalog import SampleId
-from al_lightning.core.text import Names, brief, check_class_number
+from al_lightning.core.text import Names, as_meant, brief, check_class_number
 
 Label: TypeAlias = int | Tensor | None
 """A class number, a tensor, or None for a target that stays in the dataset, such as a mask."""
@@ -118,7 +118,7 @@ class Pool:
             counted: whether a whole number is sure to count classes, as a dataset's target does.
                 Otherwise it is refused if it is also the name of another class.
         """
-        if isinstance(value, str):
+        if isinstance(value := as_meant(value, self.classes or ()), str):
             return self._class_named(value, class_count)
         if isinstance(value, int):
             return self._class_numbered(int(value), class_count, counted)

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 
 SKIP = "(skip)"
 """What people write for a sample that cannot be labeled."""
@@ -36,6 +37,15 @@ class Names:
     def number(self, name: str) -> int | None:
         found = self.candidates(name)
         return found[0] if len(found) == 1 else None
+
+
+def as_meant(label: Any, classes: Sequence[str]) -> Any:
+    """A truth value stands for the class of that name if there is one, and not for 0 or 1."""
+    is_truth = isinstance(label, bool) or "bool" in str(getattr(label, "dtype", ""))
+    if is_truth and not getattr(label, "ndim", 0):
+        found = Names(classes).number(str(bool(label)))
+        return label if found is None else classes[found]
+    return label
 
 
 def check_class_number(number: int, classes: Sequence[str]) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from al_lightning.core.catalog import Catalog, SampleId, Sighting
 from al_lightning.core.keywords import Unpack
 from al_lightning.core.labels import Labels
-from al_lightning.core.text import brief, check_class_number
+from al_lightning.core.text import as_meant, brief, check_class_number
 from al_lightning.inputs.tables import Choices
 from al_lightning.labels import Changes, People
 from al_lightning.labels.database import LedgerInUse
@@ -138,7 +138,7 @@ class Learner:
             self._say(f"New classes: {brief(added)}")
         if model is not None:
             self.ledger.update_settings(logits=self.ledger.class_table().adopt(self._numbered))
-        start.give_to(self._model, self.ledger, self._numbered)
+        start.give_to(self._model, self.ledger, self._numbered, self._say_once)
         if validation is not None:
             self.ledger.update_settings(validation=validation)
         self.ledger.update_settings(started=True)
@@ -293,6 +293,7 @@ class Learner:
 
     def _as_label(self, sample: Any, label: Any) -> Any:
         """A class's number counts among the classes as they were passed here."""
+        label = as_meant(label, self._numbered or self.classes)
         if label is None or (isinstance(label, str) and (self._has_names or label == SKIP)):
             return SKIP if label is None else label
         try:

@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from al_lightning.core import saved
+from al_lightning.core.catalog import Catalog
 from al_lightning.core.extras import MissingExtra
+from al_lightning.core.text import brief
 from al_lightning.inputs.embedding import digest_of
 from al_lightning.inputs.encoders import Encoder, ImageEncoder, TableEncoder
 from al_lightning.inputs.encoders.base import located
@@ -54,6 +56,18 @@ class Names:
         self._kept: dict[str, Any] | None = None
         self._has_failed = False
 
+    def require_readable(self, pool: Catalog) -> None:
+        self.encoder.fit(pool)
+        if not (self._is_for_text or isinstance(self.encoder, ImageEncoder)):
+            raise ValueError(
+                "Names and descriptions are read only for images, and for tables that are mainly "
+                "text. Leave them out for these samples."
+            )
+
+    @property
+    def _is_for_text(self) -> bool:
+        return isinstance(self.encoder, TableEncoder) and not self.encoder.gives_measurements
+
     def hint(self, round_: Round, rows: Rows, geometry: Geometry, waits: bool) -> Hint | None:
         """None if the names are not to be used, or say nothing.
 
@@ -72,10 +86,22 @@ class Names:
         }
         if wanted is False or len(phrases) < 2:
             return None
-        numbers, count = torch.tensor([*phrases]), len(classes.in_use)
-        if isinstance(self.encoder, TableEncoder) and not self.encoder.gives_measurements:
+        hint = self._hint(round_, rows, geometry, phrases, waits)
+        unread = [name for number, name in enumerate(classes.names) if number not in phrases]
+        if hint and unread:
+            round_.say(
+                f"These class names say nothing, so a description would help: {brief(unread)}."
+            )
+        return hint
+
+    def _hint(
+        self, round_: Round, rows: Rows, geometry: Geometry, phrases: dict[int, str], waits: bool
+    ) -> Hint | None:
+        wanted = round_.ledger.settings().get("names")
+        numbers, count = torch.tensor([*phrases]), len(round_.ledger.classes())
+        if isinstance(self.encoder, TableEncoder) and self._is_for_text:
             features = self.encoder.of_phrases([*phrases.values()], rows.features.shape[1])
-            return Hint.of_names(geometry.space, features, numbers, count)
+            return Hint.of_names(geometry, features, numbers, count)
         # Whoever brings an encoder from their own disk expects no download.
         if isinstance(self.encoder, ImageEncoder) and (
             wanted or not Path(self.encoder.name).exists()

@@ -58,11 +58,15 @@ class HeadStart(NamedTuple):
             raise ValueError("names=, descriptions= and source= are for the default model.")
         return self
 
-    def give_to(self, model: Model, ledger: Ledger, numbered: list[str]) -> None:
+    def give_to(
+        self, model: Model, ledger: Ledger, numbered: list[str], say: Callable[[str], None]
+    ) -> None:
         if isinstance(model, DefaultModel):
+            if self.names or self.descriptions:
+                model.names.require_readable(model.catalog())
             remember(ledger, self.names, self.descriptions or {})
             if self.source is not None:
-                model.source.keep(self.source, ledger, numbered)
+                model.source.keep(self.source, ledger, numbered, say)
 
 
 def with_default_model(

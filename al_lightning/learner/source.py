@@ -1,5 +1,7 @@
 """A project's labeled samples from another domain, kept as features."""
 
+from collections.abc import Callable, Mapping
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +26,16 @@ class Source:
         self.pool, self.path = pool, folder / "source.pt"
         self._last: tuple[Geometry, object, Hint] | None = None
 
-    def keep(self, source: Any, ledger: Ledger, numbered: list[str]) -> None:
+    def keep(
+        self, source: Any, ledger: Ledger, numbered: list[str], say: Callable[[str], None]
+    ) -> None:
         """Embed it, in place of any earlier one. False keeps none.
 
         Args:
             source: as the user gave it.
             ledger: has the classes.
             numbered: the names that class numbers count, if they are not those in use.
+            say: is told of samples that are left out.
         """
         if source is False:
             self.path.unlink(missing_ok=True)
@@ -38,16 +43,28 @@ class Source:
         samples, labels = source_pair(source)
         (encoder := self.pool.encoder).fit(self.pool.catalog())
         catalog, table = encoder.open(samples), ledger.class_table()
-        names = [*dict.fromkeys([*numbered, *table.names])]
-        classes = source_classes(labels, catalog.ids, names)
-        kept = fair_part(classes, MOST_SOURCE_ROWS).tolist()
+        is_frame = hasattr(samples, "iloc")
+        if isinstance(labels, Mapping) and is_frame and [*samples.index] != [*catalog.ids]:
+            raise ValueError(
+                "The source's ids are not its DataFrame's index, so a mapping of labels could "
+                "be misread. Pass the column of labels itself."
+            )
+        names = numbered or table.names
+        others = [name for each in table.other_names().items() for name in (each[0], *each[1])]
+        classes = source_classes(labels, catalog.ids, names, others)
+        kept, names = fair_part(classes, MOST_SOURCE_ROWS).tolist(), [*names, *others]
         ids = {catalog.ids[row]: table.named(names[classes[row]]) for row in kept}
-        if not (steps := [step for step in self.pool.steps(catalog, [*ids]) if step.ids]):
+        steps = [step for step in self.pool.steps(catalog, [*ids]) if step.ids]
+        for notice in catalog.notices():
+            say(notice)
+        if not (read := [each for step in steps for each in step.ids]):
             raise ValueError("None of the source's samples can be read.")
         content = {
+            "kind": encoder.kind,
             "encoder": _identity(encoder),
             "features": torch.cat([step.features for step in steps]),
-            "classes": [ids[each] for step in steps for each in step.ids],
+            "raw": encoder.raw(catalog, read),
+            "classes": [ids[each] for each in read],
         }
         saved.save(content, self.path)
 
@@ -65,20 +82,22 @@ class Source:
         except saved.DamagedFile as damage:
             round_.say(f"{damage} {again}")
             return None
-        if content["encoder"] != _identity(self.pool.encoder):
+        encoder, features = self.pool.encoder, content["features"]
+        if content["encoder"] != _identity(encoder):
+            features = encoder.of_raw(content["raw"]) if content["kind"] == encoder.kind else None
+        if features is None:
             round_.say(f"The source is not used, as samples are now encoded differently. {again}")
             return None
         if ((classes := torch.tensor(now)[content["classes"]]) < 0).all():
             return None
-        hint = Hint.of_source(geometry.space, content["features"], classes, len(numbers))
+        hint = Hint.of_source(geometry.space, features, classes, len(numbers))
         self._last = geometry, terms, hint
         return hint
 
 
 def _identity(encoder: Encoder) -> str:
     settings = {
-        name: each.tolist() if isinstance(each, Tensor) else each
+        name: sha256(each.numpy().tobytes()).hexdigest() if isinstance(each, Tensor) else each
         for name, each in encoder.settings.items()
-        if name != "axes"  # it follows from the others, and is large
     }
     return digest_of(encoder.weights, settings)

@@ -30,6 +30,8 @@ _LOWEST_EXPONENT = -60  # below it, products turn subnormal and arithmetic crawl
 def farthest_first(points: Tensor, count: int, taken: Tensor) -> Tensor:
     """`count` rows, each the farthest from all earlier picks and from the mask `taken`."""
     _require_free_rows(count, taken)
+    if not count:
+        return torch.empty(0, dtype=torch.int64, device=points.device)
     gaps = nearest(points, points[taken])[0].masked_fill_(taken, -1)
     picks: list[int] = []
     while len(picks) < count:

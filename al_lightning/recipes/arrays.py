@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -28,7 +29,7 @@ class ArrayClassifier(nn.Module):
         if is_sparse(rows):
             rows = Array(rows, self.width).values
         elif not isinstance(rows, Tensor):
-            rows = torch.as_tensor(rows, dtype=torch.float32)
+            rows = torch.from_numpy(np.array(rows, dtype=np.float32))
         if isinstance(self.head, NetworkHead):  # it was trained on rows as they were
             return self.head(rows)
         if self.axes is None or rows.shape[1] == self.width:

@@ -76,7 +76,6 @@ class FineTuning(Spreading):
 
     network: TunedClassifier
     variant_of = Spreading
-    """So that a run can turn tuning on or off, and keep its ledger."""
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ MOST_LABELS = 8192
 _GUESSING_TEMPERATURE, _OPINIONS_SHARPEN = 0.045, 0.3
 _DIRECTIONS_SHARE, _ROWS_AT_ONCE = 0.35, 256
 _SHRINKAGE, _SOFTENING, _LABEL_COUNTS = 0.25, 1.4, 3.7
-_BALANCING, _RARITY_BONUS = 1.3, 0.06
+_BALANCING = 1.3
 
 
 class Known(NamedTuple):
@@ -67,11 +67,13 @@ def fit_head(geometry: Geometry, known: Known, hints: Sequence[Hint] = ()) -> Fi
     pool = _Pool(geometry, known, bool(hints))
     basis, targets = pool.views[pool.basis], pool.targets
     style = for_embeddings(targets)
-    if geometry.measured and not hints:  # which are made for the usual kernel
-        style = for_measurements(basis, targets)
+    if geometry.measured:
+        known_views = torch.cat([basis, *(hint.basis for hint in hints)])
+        style = for_measurements(known_views, torch.cat([targets, *(h.targets for h in hints)]))
+        hints = [hint.under(basis.new_tensor(style.kernel), style.ridge) for hint in hints]
     alike = pool.kernel(terms := basis.new_tensor(style.kernel))
     ridge = Ridge(among := alike.among_labeled(pool.basis), style.ridge)
-    hinted, hints = _weighed(hints, pool, ridge)
+    hinted, hints = _weighed(hints, pool, terms, ridge)
     scores = hinted + alike.times(ridge.weights(targets - hinted[pool.basis]))
     # Not from a later fit: there, each label has swayed its own neighbours' votes.
     temperature = _temperature(targets - ridge.left_out(targets - hinted[pool.basis]), targets)
@@ -86,7 +88,7 @@ def fit_head(geometry: Geometry, known: Known, hints: Sequence[Hint] = ()) -> Fi
     among.lerp_(aligned(directions[pool.basis]), share)
     weights = Ridge(among, style.ridge).weights(targets - prior[pool.basis])
     by_direction = torch.cat([aligned(some) @ weights for some in directions.split(_ROWS_AT_ONCE)])
-    bias = -_RARITY_BONUS * pool.log_shares(opinions.class_shares + 0.01 / known.class_count)
+    bias = _bias(pool.log_shares(opinions.class_shares + 0.01 / known.class_count))
     scores = prior + alike.times(weights).lerp(by_direction, share) + bias
 
     head = Head(
@@ -102,7 +104,7 @@ def fit_head(geometry: Geometry, known: Known, hints: Sequence[Hint] = ()) -> Fi
         directions=directions[pool.basis],
         direction_weights=share * weights,
         linear=sum((hint.linear for hint in hints), torch.zeros_like(opinions.discriminant)),
-        bias=bias,
+        bias=sum((hint.offsets for hint in hints), bias),
         temperature=bias.new_tensor(temperature),
     )
     return Fit(head.eval(), scores[: len(geometry.anchors)] / temperature)
@@ -155,6 +157,8 @@ class _Pool:
         self.neighbours = geometry.others(torch.cat([geometry.anchors, others]))
 
         self.shown = (~torch.isin(geometry.anchors, known.hidden.to(device))).nonzero().flatten()
+        # A pool of few classes is often lopsided, and until labels come nothing would correct that.
+        self.balancing = _BALANCING * (1 if len(rows) else 1 - 2 / known.class_count)
         self.seen = labels.any(0) | has_hints
         self.plain = parts_of(self.views).plain
         self.points = self.plain[self.shown]
@@ -183,7 +187,7 @@ class _Pool:
         logits = scores[self.shown] / _GUESSING_TEMPERATURE
         shares = logits.softmax(1).sum(0) / max(len(logits), 1) + 1e-3 / scores.shape[1]
         guesses = torch.zeros_like(scores)
-        guesses[self.shown] = (logits - _BALANCING * self.log_shares(shares)).softmax(1)
+        guesses[self.shown] = (logits - self.balancing * self.log_shares(shares)).softmax(1)
         guesses[self.labeled] = self.labels
         return guesses
 
@@ -198,6 +202,12 @@ class _Pool:
         return weights, -(means.T * weights).sum(0) / 2
 
 
+def _bias(log_shares: Tensor) -> Tensor:
+    """A little for each smaller class, and more for a rare one, which would be written off."""
+    rarity = -(log_shares + math.log(2.5 * len(log_shares)))
+    return -0.06 * log_shares + (0.12 * rarity).clamp(0, 0.2)
+
+
 def _temperature(scores: Tensor, targets: Tensor) -> float:
     """The one under which these scores best foretell the labels, drawn towards a usual one."""
     steps = torch.linspace(-1.5, 1.5, 25).tolist()
@@ -210,14 +220,13 @@ def _temperature(scores: Tensor, targets: Tensor) -> float:
     return usual * math.exp(min(steps, key=cost))
 
 
-def _weighed(hints: Sequence[Hint], pool: _Pool, ridge: Ridge) -> tuple[Tensor, list[Hint]]:
+def _weighed(
+    hints: Sequence[Hint], pool: _Pool, terms: Tensor, ridge: Ridge
+) -> tuple[Tensor, list[Hint]]:
     """The hints' summed scores, and the hints, each scaled by what the labels say it is worth."""
     total = pool.views.new_zeros(len(pool.views), pool.targets.shape[1])
     if not hints:
         return total, []
-    scores = [hint.scores(pool.views) for hint in hints]
+    scores = [hint.scores(pool.views, terms) for hint in hints]
     worth = worth_of([each[pool.basis] for each in scores], pool.targets, ridge)
-    return sum(map(torch.mul, scores, worth), total), [
-        Hint(hint.basis, hint.weights * factors, hint.linear * factors)
-        for hint, factors in zip(hints, worth, strict=True)
-    ]
+    return sum(map(torch.mul, scores, worth), total), [*map(Hint.times, hints, worth)]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from al_lightning.core.catalog import SampleId
-from al_lightning.core.text import Names, brief, check_class_number
+from al_lightning.core.text import Names, as_meant, brief, check_class_number
 
 
 def source_pair(source: Any) -> tuple[Any, Any]:
@@ -25,13 +25,16 @@ def source_pair(source: Any) -> tuple[Any, Any]:
     return source[0], source[1]
 
 
-def source_classes(labels: Any, ids: Sequence[SampleId], classes: Sequence[str] | int) -> Tensor:
+def source_classes(
+    labels: Any, ids: Sequence[SampleId], classes: Sequence[str] | int, aliases: Sequence[str] = ()
+) -> Tensor:
     """Each sample's class number, or -1 if it has no label.
 
     Args:
         labels: one for each sample, or a mapping by id, or None to go by subfolders.
         ids: of the source's samples.
         classes: their names, or how many there are.
+        aliases: more names that a label may have. Their numbers follow those of the classes.
     """
     if labels is None:
         labels = [str(each).partition("/")[0] if "/" in str(each) else None for each in ids]
@@ -42,11 +45,12 @@ def source_classes(labels: Any, ids: Sequence[SampleId], classes: Sequence[str] 
     elif isinstance(labels, str) or not hasattr(labels, "__len__"):
         raise ValueError(f"The source's labels must be a list or a mapping, not {labels!r}.")
     labels = labels.tolist() if hasattr(labels, "tolist") else [*labels]
+    labels = [None if type(each).__name__ == "NAType" else each for each in labels]  # pandas' gap
     if len(labels) != len(ids):
         raise ValueError(f"The source has {len(ids):,} samples, but {len(labels):,} labels.")
     names = [*map(str, range(classes))] if isinstance(classes, int) else [*classes]
     try:
-        numbers = {label: _number_of(label, names) for label in dict.fromkeys(labels)}
+        numbers = {label: _number_of(label, names, aliases) for label in dict.fromkeys(labels)}
     except (TypeError, ValueError) as error:
         raise ValueError(f"The source has a label that is no class: {error}.") from None
     if len({*numbers.values()} - {-1}) < 2:
@@ -54,11 +58,12 @@ def source_classes(labels: Any, ids: Sequence[SampleId], classes: Sequence[str] 
     return torch.tensor([numbers[label] for label in labels])
 
 
-def _number_of(label: Any, names: list[str]) -> int:
+def _number_of(label: Any, names: list[str], aliases: Sequence[str]) -> int:
     if label is None or label != label or label == "":
         return -1
-    if isinstance(label, str):
-        if (found := Names(names).number(label)) is None:
+    if isinstance(label := as_meant(label, names), str):
+        every = [*names, *(each if each not in names else "" for each in aliases)]
+        if (found := Names(every).number(label)) is None:
             raise ValueError(f"{label!r} is not among {brief(names)}")
         return found
     number = operator.index(int(label) if isinstance(label, float) and label % 1 == 0 else label)

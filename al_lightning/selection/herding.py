@@ -54,14 +54,12 @@ class UncertaintyHerding(Selector):
         temperature: divides the logits. The authors calibrate it on a second, held-out fit.
         normalize: scale the features to unit length first.
         exact: force the exact greedy method or the regional one. By default the size decides.
-        narrowing: `sigma` is divided by the number of labels after the picks, to this power.
     """
 
     sigma: float | None = None
     temperature: float = 1.0
     normalize: bool = True
     exact: bool | None = None
-    narrowing: float = 0.0
 
     needs = ("features", "logits")
 
@@ -70,13 +68,12 @@ class UncertaintyHerding(Selector):
 
     def pick(self, scan: Scan, count: int, generator: Generator) -> Tensor:
         points = centred(scan["features"], unit_length=self.normalize)
-        sigma = self.sigma and self.sigma / (int(scan.labeled.sum()) + count) ** self.narrowing
         return kernel_cover(
             points,
             count,
             scan.labeled,
             generator,
-            sigma=sigma or self._labeled_spacing(points, scan.labeled, generator),
+            sigma=self.sigma or self._labeled_spacing(points, scan.labeled, generator),
             weights=Margin().score(tempered(scan, self.temperature)),
             exact=self.exact,
         )

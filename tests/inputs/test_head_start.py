@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy.sparse import csr_array
 
 from al_lightning import Learner
+from al_lightning.core.pool import Pool
 from al_lightning.inputs.encoders.zero_shot import Matcher
 from al_lightning.learner.names import phrase_of
 from al_lightning.project import load_classifier
 from tests import toy
-from tests.inputs.kinds import THINGS, text, truth
+from tests.inputs.kinds import THINGS, record, text, truth
 from tests.projects import (
     CLASSES,
     START,
@@ -149,6 +151,7 @@ def shifted(count=300):
         lambda y: y,
         lambda y: [CLASSES[each].upper() for each in y],
         lambda y: np.where(np.arange(len(y)) % 4, y, np.nan),
+        lambda y: pytest.importorskip("pandas").Series([None, *y[1:].tolist()], dtype="Int64"),
         lambda y: {row: CLASSES[y[row]] for row in range(0, len(y), 2)},
     ],
 )
@@ -165,6 +168,53 @@ def test_a_source_starts_an_array_and_the_project_keeps_it(form):
     assert {guess for guess, _ in learner.predict()} == {"green", "blue"}
     with pytest.raises(ValueError, match="no labels"):
         Learner(x[:200], project="project", source=False).predict()
+
+
+def test_a_table_of_measurements_reads_no_names_and_keeps_its_source_as_it_grows(monkeypatch):
+    monkeypatch.setattr("al_lightning.inputs.encoders.texts.SentenceEncoder.model", None)
+    rows = [*map(record, range(200))]
+    with pytest.raises(ValueError, match="no labels"):
+        Learner(rows[:60], CLASSES, project="project").predict()
+    cli("classes", "rename", "red", "rose")
+    Learner(rows[:60], project="project", source=(rows[120:], [*map(truth, range(120, 200))]))
+    assert right(Learner(rows[:99], project="project"), ["rose", *CLASSES[1:]]) > 0.95
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_source_outlasts_the_growth_of_a_scaled_array(sparse):
+    x, y = shifted(500)
+    rows = (csr_array if sparse else np.asarray)(x.numpy() * np.logspace(0, 3, toy.WIDTH))
+    Learner(rows[:100], CLASSES, project="project", source=(rows[200:], y[200:]))
+    guesses = Learner(rows[:200], project="project").predict()
+    assert np.mean([g == CLASSES[n] for (g, _), n in zip(guesses, y[:200], strict=True)]) > 0.9
+
+
+def test_a_mapping_is_refused_where_a_frames_index_could_be_meant():
+    frame = pytest.importorskip("pandas").DataFrame([*map(record, range(30))])
+    with pytest.raises(ValueError, match="Pass the column of labels"):
+        Learner(frame, CLASSES, project="p", source=(frame[::-1], {n: truth(n) for n in range(30)}))
+
+
+@pytest.mark.parametrize("kind", [bool, np.bool_, torch.tensor])
+def test_a_truth_value_means_the_class_of_its_name(kind):
+    x, y = shifted()
+    source = x[100:], (y[100:] == 0).numpy()
+    learner = Learner(x[:100], ["true", "false"], project="project", source=source)
+    assert (
+        np.mean([(g == "true") == (y[n] == 0) for n, (g, _) in enumerate(learner.predict())]) > 0.8
+    )
+    learner.teach({0: kind(True), 1: kind(False)})
+    assert learner.labels() == {0: "true", 1: "false"}
+    assert Pool(2, classes=["True", "False"]).encode(kind(True)) == 0
+
+
+def test_names_follow_a_lopsided_pool(sentences):
+    numbers = [*range(0, 570, 3), *range(1, 30, 3)]
+    learner = Learner([*map(text, numbers)], WORDS[:2], project="project", encoder=sentences)
+    assert (
+        np.mean([g == WORDS[n % 3] for (g, _), n in zip(learner.predict(), numbers, strict=True)])
+        > 0.95
+    )
 
 
 def test_a_source_of_texts(sentences):
@@ -193,6 +243,7 @@ def test_a_source_of_class_folders_until_the_encoder_changes():
         ({"source": (shifted(2)[0], [0, 3])}, "unknown class 3"),
         ({"source": (shifted(2)[0], [0, 0])}, "at least 2 classes"),
         ({"source": (shifted(2)[0][:, :3], [0, 1])}, "shape"),
+        ({"names": True}, "only for images, and for tables that are mainly text"),
         ({"names": CLASSES}, "go in classes="),
         ({"descriptions": ["a", "b", "c"]}, "must map"),
         ({"source": shifted(), "model": toy.network()}, "for the default model"),

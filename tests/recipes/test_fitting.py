@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from al_lightning import select
+from al_lightning import Learner
 from al_lightning.recipes import fitting
 from al_lightning.recipes import geometry as geometry_module
 from al_lightning.recipes.fitting import Known, fit_head
@@ -17,7 +17,6 @@ from al_lightning.recipes.picking import candidates
 from al_lightning.recipes.ridge import Ridge, fair_part
 from al_lightning.recipes.styles import for_measurements
 from al_lightning.recipes.views import USUAL_KERNEL, kernel, parts_of
-from al_lightning.selection import UncertaintyHerding
 
 NONE = torch.empty(0, dtype=torch.int64)
 
@@ -166,11 +165,12 @@ def test_candidates_reach_the_doubtful_rows_of_a_large_pool(monkeypatch):
     assert rows.isdisjoint(hidden.tolist())
 
 
-def test_narrowing_divides_the_kernels_width():
-    x, _ = clusters()
-    given = {"features": x, "logits": x[:, :4], "labeled": range(6)}
-    narrowed, narrow, wide = (
-        select(UncertaintyHerding(sigma, narrowing=power), 10, **given).tolist()
-        for sigma, power in [(2, 0.5), (0.5, 0), (2, 0)]
-    )
-    assert narrowed == narrow != wide
+def test_picks_find_a_rare_class_that_lies_apart_and_the_model_keeps_it():
+    x, y = clusters(3000, 2, apart=6)
+    x[:20], y[:20] = x[:20] - 6 * F.one_hot(y[:20], 40) + 6 * F.one_hot(torch.tensor(2), 40), 2
+    learner = Learner(x, [*"012"], project="project", validation=0)
+    for _ in range(3):
+        learner.teach({each: int(y[each]) for each in learner.ask(10)})
+    called = torch.tensor([name == "2" for name, _ in learner.predict()])
+    assert called[:20].sum() >= 16
+    assert called[20:].float().mean() < 0.01

@@ -71,6 +71,19 @@ class ArrayEncoder(Encoder):
     def open(self, samples: Any) -> Array:
         return Array(samples, self.width)
 
+    def raw(self, catalog: Array, ids: Sequence[SampleId]) -> list[Any]:
+        from scipy.sparse import csr_array
+
+        rows = csr_array(catalog.values[[*ids]])
+        return [*map(torch.from_numpy, (rows.data, rows.indices, rows.indptr)), rows.shape[1]]
+
+    def of_raw(self, raw: list[Any]) -> Tensor | None:
+        from scipy.sparse import csr_array
+
+        if raw[3] != self.width:
+            return None
+        return self(csr_array(tuple(each.numpy() for each in raw[:3]), (len(raw[2]) - 1, raw[3])))
+
     def steps(self, catalog: Array, ids: Sequence[SampleId]) -> Iterator[Step]:
         for start in range(0, len(ids), _ROWS_AT_ONCE):
             some = ids[start : start + _ROWS_AT_ONCE]

@@ -55,6 +55,14 @@ class Encoder(ABC):
     def unload(self) -> None:  # noqa: B027, as most have little to free
         """Free the memory of its network, until that is next needed."""
 
+    def raw(self, catalog: Any, ids: Sequence[SampleId]) -> Any:
+        """These samples as plain data for `of_raw`, if their features change with the pool."""
+        return None
+
+    def of_raw(self, raw: Any) -> Tensor | None:
+        """None if they do not fit the pool any more."""
+        return None
+
     @abstractmethod
     def fit(self, pool: Any) -> None:
         """Adapt to a pool's catalog. No label plays a part."""

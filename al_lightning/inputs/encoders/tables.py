@@ -2,7 +2,7 @@
 
 import gc
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from al_lightning.inputs.tables.columns import words_in
 _ROWS_IN_A_STEP, _CHARACTERS_IN_A_STEP = 4096, 200_000
 _MOST_SUMMED_UP = 100_000
 _WORDS_IN_A_SENTENCE = 5
+
+Cells = Mapping[str, Sequence[str]]
 
 
 class TableEncoder(Encoder):
@@ -76,9 +78,11 @@ class TableEncoder(Encoder):
                 from al_lightning.inputs.encoders.columns import summary_of  # slow to import
 
                 self.summaries[name] = summary_of(pool.kinds[name], cells[::stride])
-        words = [words_in(text) for text in self._texts(pool, range(0, len(pool.ids), stride))]
+        words = [
+            words_in(text) for text in self._texts(pool.keyed, range(0, len(pool.ids), stride))
+        ]
         # Sentences say more than all the other columns. A name or a phrase is one column more.
-        wordy = sum(words) >= _WORDS_IN_A_SENTENCE * sum(map(bool, words))
+        wordy = any(words) and sum(words) >= _WORDS_IN_A_SENTENCE * sum(map(bool, words))
         self.text_weight = 2 * math.sqrt(len(self.summaries)) if wordy and self.summaries else 1.0
 
     def open(self, samples: Any) -> Table:
@@ -102,32 +106,35 @@ class TableEncoder(Encoder):
         table = self.open(samples)
         return torch.cat([step.features for step in self.steps(table, table.ids)])
 
+    def raw(self, catalog: Table, ids: Sequence[SampleId]) -> Cells:
+        rows = catalog.rows(ids)
+        return {name: [cells[row] for row in rows] for name, cells in catalog.keyed.items()}
+
+    def of_raw(self, raw: Cells) -> Tensor | None:
+        if raw.keys() != self.layout["forms"].keys():
+            return None
+        rows = range(len(next(iter(raw.values()))))
+        try:
+            return self._features(raw, rows, self._texts(raw, rows), self._transformers())
+        except ValueError:  # a column is now of another kind
+            return None
+
     def steps(self, catalog: Table, ids: Sequence[SampleId]) -> Iterator[Step]:
         transformers, start = self._transformers(), 0
         while start < len(ids):
             rows = catalog.rows(ids[start : start + _ROWS_IN_A_STEP])
-            texts, before = (
-                _first_of(self._texts(catalog, rows)),
-                len(self.sentences.vectors.encoded),
-            )
-            rows = rows[: len(texts)]
-            parts = [self.text_weight * self.sentences(texts)] if self._text_columns else []
-            for name, transform in transformers.items():
-                parts.append(torch.from_numpy(transform([catalog.keyed[name][n] for n in rows])))
-            yield Step(
-                len(rows),
-                [*ids[start : start + len(rows)]],
-                self._joined(parts),
-                len(self.sentences.vectors.encoded) > before,
-            )
-            start += len(rows)
+            texts = _first_of(self._texts(catalog.keyed, rows))
+            before, some = len(self.sentences.vectors.encoded), ids[start : start + len(texts)]
+            features = self._features(catalog.keyed, rows[: len(texts)], texts, transformers)
+            yield Step(len(some), [*some], features, len(self.sentences.vectors.encoded) > before)
+            start += len(some)
 
     @property
     def _text_columns(self) -> list[str]:
         return [name for name, (kind, _) in self.layout["forms"].items() if kind == "text"]
 
-    def _texts(self, table: Table, rows: Sequence[int]) -> list[str]:
-        columns = [cells for name, cells in table.keyed.items() if name in self._text_columns]
+    def _texts(self, table: Cells, rows: Sequence[int]) -> list[str]:
+        columns = [cells for name, cells in table.items() if name in self._text_columns]
         return ["\n".join(cells[row] for cells in columns if cells[row]) for row in rows]
 
     def _transformers(self) -> dict[str, Callable[[Sequence[str]], Any]]:
@@ -138,7 +145,12 @@ class TableEncoder(Encoder):
         forms = self.layout["forms"]
         return {name: transformer_of(forms[name][0], each) for name, each in self.summaries.items()}
 
-    def _joined(self, parts: list[Tensor]) -> Tensor:
+    def _features(
+        self, cells: Cells, rows: Sequence[int], texts: list[str], transformers: dict[str, Any]
+    ) -> Tensor:
+        parts = [self.text_weight * self.sentences(texts)] if self._text_columns else []
+        for name, transform in transformers.items():
+            parts.append(torch.from_numpy(transform([cells[name][row] for row in rows])))
         if self.summaries:  # the model goes by a row's direction, which this makes tell its size
             parts.append(torch.full((len(parts[0]), 1), 3 * math.sqrt(len(self.summaries))))
         return torch.cat(parts, 1)
