@@ -1,4 +1,4 @@
-"""small-text's SetFit on Banking77, with its defaults and its breaking-ties picks.
+"""small-text's SetFit on Banking77, given two labels of each class, which no selector can ensure.
 
 It needs an environment of its own: pip install small-text setfit 'transformers<5' 'numpy<2'
 """
@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import small_text
 import torch
+from sklearn.linear_model import LogisticRegression
 
-MODEL, BUDGETS = "sentence-transformers/all-MiniLM-L6-v2", [77, 154]
+MODEL, LABELS = "sentence-transformers/all-MiniLM-L6-v2", 154
 
 
 def read(path):
@@ -23,20 +24,18 @@ def read(path):
     return small_text.TextDataset.from_arrays([*texts], y, target_labels=np.arange(77))
 
 
-def curve(train, test, seed):
-    np.random.seed(seed)
+def accuracies(train, test, seed):
+    """With SetFit's own head, and with a tuned one on the same tuned encoder."""
+    np.random.seed(seed)  # noqa: NPY002, as small-text draws from it
     torch.manual_seed(seed)
-    arguments = small_text.SetFitModelArguments(MODEL)
-    factory = small_text.SetFitClassificationFactory(arguments, 77)
+    factory = small_text.SetFitClassificationFactory(small_text.SetFitModelArguments(MODEL), 77)
     learner = small_text.PoolBasedActiveLearner(factory, small_text.BreakingTies(), train)
-    for budget in BUDGETS:
-        if budget == BUDGETS[0]:
-            # One sample of each class, which takes knowledge that our own picks do not have.
-            first = small_text.random_initialization_balanced(train.y, budget)
-            learner.initialize_data(first, train.y[first])
-        else:
-            learner.update(train.y[learner.query(budget - len(learner.indices_labeled))])
-        yield budget, 100 * np.mean(learner.classifier.predict(test) == test.y)
+    rows = small_text.random_initialization_balanced(train.y, LABELS)
+    learner.initialize_data(rows, train.y[rows])
+    model = learner.classifier.model
+    known, tested = (model.encode([*texts]) for texts in (train[rows].x, test.x))
+    tuned = LogisticRegression(C=100, max_iter=300).fit(known, train.y[rows])
+    return [100 * head.score(tested, test.y) for head in (model.model_head, tuned)]
 
 
 if __name__ == "__main__":
@@ -47,6 +46,6 @@ if __name__ == "__main__":
     sets = [read(folder / f"banking77-{each}.csv") for each in ("train", "test")]
     for seed in range(3):
         started = time.perf_counter()
-        for budget, accuracy in curve(*sets, seed):
-            seconds = time.perf_counter() - started
-            print(f"Seed {seed}, {budget} labels: {accuracy:.1f}% at {seconds:.0f} s", flush=True)
+        own, tuned = accuracies(*sets, seed)
+        seconds = time.perf_counter() - started
+        print(f"Seed {seed}: {own:.1f}%, or {tuned:.1f}% with C=100; {seconds:.0f} s", flush=True)
