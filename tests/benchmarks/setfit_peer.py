@@ -26,7 +26,7 @@ def read(path):
 
 def accuracies(train, test, seed):
     """With SetFit's own head, and with a tuned one on the same tuned encoder."""
-    np.random.seed(seed)  # noqa: NPY002, as small-text draws from it
+    np.random.seed(seed)
     torch.manual_seed(seed)
     factory = small_text.SetFitClassificationFactory(small_text.SetFitModelArguments(MODEL), 77)
     learner = small_text.PoolBasedActiveLearner(factory, small_text.BreakingTies(), train)
